@@ -1,0 +1,61 @@
+# Scores this bundle on one split of the manifests, through the analyzer that the node runs.
+# With --run_id calibrate it instead fits models/calibration.json, always on val.
+bundle_root: {_target_: scripts.location.bundle_root}
+dataset_dir: data
+manifests: [volumes.csv, slices.csv]
+source_sequences: {nickparvar/cheng: T1c, gbm: T1c}
+exclude_sources: [bohaju/brats]
+split: val
+disturb: true
+output_dir: runs/evaluation
+device_name: auto
+runtime: auto
+cleared_share: 0.9
+unsuspected_share: 0.95
+
+device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
+network_def: {_target_: scripts.networks.deployed.BrainTumorNet}
+networks:
+  _target_: scripts.analysis.networks.Networks
+  network: "@network_def"
+  weights: $@bundle_root + '/models/model.pt'
+  device: "@device"
+  runtime: "@runtime"
+calibration_file: $@bundle_root + '/models/calibration.json'
+calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@calibration_file"}
+
+run:
+  _target_: scripts.evaluation.report.write_report
+  calibration: "@calibration"
+  split: "@split"
+  output_dir: "@output_dir"
+  measures:
+    _target_: scripts.evaluation.measure.measure
+    analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
+    disturb: "@disturb"
+    entries:
+      _target_: scripts.manifest.read_manifests
+      dataset_dir: "@dataset_dir"
+      manifests: "@manifests"
+      source_sequences: "@source_sequences"
+      exclude_sources: "@exclude_sources"
+      split: "@split"
+
+calibrate:
+  _target_: scripts.evaluation.calibrate.calibrate
+  cleared_share: "@cleared_share"
+  unsuspected_share: "@unsuspected_share"
+  path: "@calibration_file"
+  measures:
+    _target_: scripts.evaluation.measure.measure
+    analyzer:
+      _target_: scripts.analysis.analyzer.Analyzer
+      networks: "@networks"
+      calibration: {_target_: scripts.evaluation.calibrate.uncalibrated}
+    entries:
+      _target_: scripts.manifest.read_manifests
+      dataset_dir: "@dataset_dir"
+      manifests: "@manifests"
+      source_sequences: "@source_sequences"
+      exclude_sources: "@exclude_sources"
+      split: val

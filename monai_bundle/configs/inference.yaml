@@ -1,0 +1,25 @@
+# Analyzes every study in dataset_dir, and writes output_dir/results.jsonl. The node takes plain_analyzer from here.
+bundle_root: {_target_: scripts.location.bundle_root}
+dataset_dir: sample_dicom
+output_dir: runs/inference
+device_name: auto
+runtime: auto
+
+device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
+network_def: {_target_: scripts.networks.deployed.BrainTumorNet}
+networks:
+  _target_: scripts.analysis.networks.Networks
+  network: "@network_def"
+  weights: $@bundle_root + '/models/model.pt'
+  device: "@device"
+  runtime: "@runtime"
+calibration_file: $@bundle_root + '/models/calibration.json'
+calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@calibration_file"}
+analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
+plain_analyzer: {_target_: scripts.analysis.analyzer.PlainAnalyzer, analyzer: "@analyzer"}
+
+dataset: {_target_: scripts.inference.find_studies, dataset_dir: "@dataset_dir"}
+inferer: {_target_: scripts.inference.StudyInferer, analyzer: "@analyzer"}
+evaluator: {_target_: scripts.inference.StudyEvaluator, dataset: "@dataset", inferer: "@inferer", output_dir: "@output_dir"}
+run:
+  - $@evaluator.run()

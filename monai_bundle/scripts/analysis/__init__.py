@@ -1,0 +1,1 @@
+"""From volumes to findings and a verdict."""

@@ -1,0 +1,30 @@
+"""The numbers that turn network outputs into scores and decisions. They live in ``models/calibration.json``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+from scipy.special import expit
+
+
+@dataclass(frozen=True)
+class Calibration:
+    slope: float
+    intercept: float
+    """A lesion's score is the sigmoid of ``slope * evidence + intercept``."""
+    suspected_from: float
+    doubtful_from: float
+    """Scores between the two thresholds give "indeterminate"."""
+    veto_from: float = 0.9
+    """The classifier's probability of "no tumor" at which it overrules a detection."""
+    brain_from: float = 0.6
+    """The share of probability that must say "structural brain" for a volume to be used."""
+    typed_sequences: tuple[str, ...] = ("T1c",)
+    """The sequences on which naming the type was validated."""
+
+    def score(self, evidence: float) -> float:
+        return float(expit(self.slope * evidence + self.intercept))
+
+
+def read_calibration(path: str) -> Calibration:
+    return TypeAdapter(Calibration).validate_json(Path(path).read_bytes())

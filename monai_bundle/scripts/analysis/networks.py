@@ -1,0 +1,77 @@
+"""Both networks, applied to a volume."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..labels import TUMOR_TYPES
+from ..networks.deployed import BrainTumorNet
+from ..transforms.framing import VIEW_PIXELS, Head, View, Z, find_head, frame
+from ..transforms.inputs import CROP_PIXELS, ClassifierInput, DetectorInput
+from ..volumes.volume import Floats, UnusableImageError, Volume
+from .regions import Region, best_sections, blend_slices, fine_maps
+from .runtime import make_runner
+
+FINE_SLICES_MM = 2.05
+MIN_RESLICED_SPAN_MM = 100.0
+CHUNK_SLICES = 16
+NAMING_SLICES = 3
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The detector's view of a volume."""
+
+    head: Head
+    view: View
+    slices: Tensor
+    logits: Floats
+    """The tumor map, blended across slices."""
+    type_logits: Floats
+    content: Floats
+    """For each slice, the probability of each content class."""
+
+
+@dataclass(frozen=True)
+class Naming:
+    tumor_type: str
+    no_tumor: float
+
+
+class Networks:
+    def __init__(self, network: BrainTumorNet, weights: str, device: torch.device, runtime: str = "auto") -> None:
+        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+        self.device = device
+        self.detector = make_runner(network.detector, (2, VIEW_PIXELS, VIEW_PIXELS), device, runtime)
+        self.classifier = make_runner(network.classifier, (3, CROP_PIXELS, CROP_PIXELS), device, runtime)
+        self.detector_input, self.classifier_input = DetectorInput(), ClassifierInput()
+
+    def scan(self, volume: Volume) -> Scan:
+        """A finely sliced head is always cut axially, so that the plane of its acquisition does not matter."""
+        head, axis = find_head(volume, self.device), volume.normal_axis
+        fine = head.axes[axis].spacing_mm < FINE_SLICES_MM and np.ptp(head.bounds_mm[axis]) > MIN_RESLICED_SPAN_MM
+        view = frame(head, Z if fine else axis)
+        slices = view.cut(head.voxels, head.axes)
+        chunks = slices.split(CHUNK_SLICES if self.device.type == "cpu" else 16 * CHUNK_SLICES)
+        maps, content = self.detector(torch.cat([self.detector_input(chunk) for chunk in chunks]))
+        _check_finite(maps, content)
+        fine_logits = fine_maps(maps).numpy()
+        logits = blend_slices(fine_logits[:, 0], view.coordinates_mm[0])
+        return Scan(head, view, slices, logits, fine_logits[:, 1:], content.softmax(1).numpy())
+
+    def name(self, scan: Scan, region: Region) -> Naming:
+        """MPFAN's opinion of a region's largest sections, each also mirrored, with the detector's own as a prior."""
+        indices, boxes = best_sections(region, scan.logits, NAMING_SLICES)
+        crops = self.classifier_input(scan.slices[indices], boxes.to(self.device))
+        (logits,) = self.classifier(torch.cat([crops, crops.flip(-1)]))
+        _check_finite(logits)
+        prior = np.moveaxis(scan.type_logits, 1, 0)[:, region.cells].mean(1)
+        types = logits[:, : len(TUMOR_TYPES)].mean(0).numpy() + prior
+        return Naming(TUMOR_TYPES[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
+
+
+def _check_finite(*outputs: Tensor) -> None:
+    if not all(output.isfinite().all() for output in outputs):
+        raise UnusableImageError("the model gave no valid number for it")

@@ -1,0 +1,115 @@
+"""Running a network as fast as the machine allows."""
+
+import hashlib
+import io
+import sys
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+from ..hardware import has_fast_bf16
+
+RUNTIMES = ("auto", "openvino", "torch", "plain")
+
+
+class Runner(Protocol):
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        """The network's outputs for a batch of any size, in fp32 on the CPU."""
+
+
+def make_runner(network: nn.Module, shape: tuple[int, ...], device: torch.device, runtime: str = "auto") -> Runner:
+    """``auto`` is OpenVINO on a CPU and PyTorch on a GPU. ``plain`` is untuned fp32 PyTorch, the reference."""
+    if runtime not in RUNTIMES:
+        raise ValueError(f"The runtime '{runtime}' is unknown. Use one of {', '.join(RUNTIMES)}.")
+    if runtime == "openvino" or (runtime == "auto" and device.type == "cpu"):
+        return OpenVinoRunner(network, shape)
+    return TorchRunner(network, device, tuned=runtime != "plain")
+
+
+class TorchRunner:
+    """Tuned, it runs channels-last in 16 bits. It halves its batch when the GPU's memory runs out."""
+
+    def __init__(self, network: nn.Module, device: torch.device, tuned: bool) -> None:
+        self.layout = torch.channels_last if tuned else torch.contiguous_format
+        self.network = network.eval().to(device, memory_format=self.layout)  # type: ignore[call-overload]
+        self.device = device
+        self.dtype = torch.float16 if device.type == "cuda" else torch.bfloat16
+        self.halved = tuned and (device.type == "cuda" or has_fast_bf16(device))
+        self.batch_size = 256 if device.type == "cuda" else 16
+
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        batch_size = self.batch_size
+        while True:
+            try:
+                outputs = [self._run(batch) for batch in images.split(batch_size)]
+                return [torch.cat(parts) for parts in zip(*outputs, strict=True)]
+            except torch.OutOfMemoryError:
+                if batch_size == 1:
+                    raise
+                batch_size //= 2
+
+    def _run(self, batch: Tensor) -> list[Tensor]:
+        with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=self.halved):
+            output = self.network(batch.to(self.device).contiguous(memory_format=self.layout))
+        return [part.float().cpu() for part in (output if isinstance(output, tuple) else (output,))]
+
+
+class OpenVinoRunner:
+    """One slice a core, in bf16 where the processor has it, so a slice's result never depends on its batch."""
+
+    def __init__(self, network: nn.Module, shape: tuple[int, ...]) -> None:
+        ov = import_openvino()
+        steps = ov.preprocess.PrePostProcessor(_converted(ov, network.eval(), shape))
+        steps.input().tensor().set_layout(ov.Layout("NHWC"))
+        steps.input().model().set_layout(ov.Layout("NCHW"))
+        precision = "bf16" if has_fast_bf16(torch.device("cpu")) else "f32"
+        options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
+        self.model = ov.Core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
+        self.queue = ov.AsyncInferQueue(self.model)
+        self.queue.set_callback(_collect)
+
+    def __call__(self, images: Tensor) -> list[Tensor]:
+        outputs = [np.empty((len(images), *list(port.shape)[1:]), np.float32) for port in self.model.outputs]
+        for index, image in enumerate(images.cpu().permute(0, 2, 3, 1).contiguous().numpy()):
+            self.queue.start_async(image[None], (outputs, index), share_inputs=True)
+        self.queue.wait_all()
+        return [torch.from_numpy(output) for output in outputs]
+
+
+def _collect(request: Any, target: tuple[list[np.ndarray], int]) -> None:
+    outputs, index = target
+    for output, tensor in zip(outputs, request.output_tensors, strict=True):
+        output[index] = tensor.data[0]
+
+
+def import_openvino() -> ModuleType:
+    """Import OpenVINO without its usage reporting: where that module cannot be imported, it uses a silent stub."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+def _converted(ov: ModuleType, network: nn.Module, shape: tuple[int, ...]) -> Any:
+    """The network as an OpenVINO model, cached by its weights and the source of the networks."""
+    weights = io.BytesIO()
+    torch.save(network.state_dict(), weights)
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("networks/*.py")))
+    key = hashlib.sha256(weights.getvalue() + sources + f"{shape} {ov.__version__}".encode()).hexdigest()
+    folder = user_cache_path("brain-tumor-bundle") / key[:32]
+    with suppress(RuntimeError):
+        return ov.Core().read_model(folder / "model.xml")
+    model = ov.convert_model(network, example_input=torch.zeros(1, *shape), input=[1, *shape])
+    with suppress(OSError, RuntimeError):  # a cache that cannot be written, or that another process just filled
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent) as scratch:
+            ov.save_model(model, Path(scratch, "new", "model.xml"), compress_to_fp16=False)
+            Path(scratch, "new").rename(folder)
+    return model

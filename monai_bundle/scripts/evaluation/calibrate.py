@@ -1,0 +1,60 @@
+"""Fitting the scores and the thresholds to the validation split."""
+
+import json
+import logging
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+
+from ..analysis.calibration import Calibration
+from ..labels import NO_TUMOR
+from .measure import Measures
+
+logger = logging.getLogger(__name__)
+
+
+def uncalibrated() -> Calibration:
+    """Scores are the detector's own probabilities, and nothing is named."""
+    return Calibration(slope=1, intercept=0, suspected_from=2, doubtful_from=2)
+
+
+def calibrate(measures: Measures, cleared_share: float, unsuspected_share: float, path: str) -> Calibration:
+    """``measures`` come from an ``uncalibrated`` analyzer.
+
+    The negatives are tumor-free series, their disturbed copies, and the lesion-free parts of tumor series, which are
+    the only negatives from the same scanners. The thresholds leave the given shares of them below, each kind of
+    negative weighing the same. The score is a logistic fit with both classes weighing the same.
+    """
+    series = [one for one in measures.series if one.assessment.used]
+    tumors = [a.score for s in series if s.entry.has_tumor for a in (s.assessment, *s.disturbed.values()) if a.used]
+    healthy = [
+        a.score for s in series if s.entry.label == NO_TUMOR for a in (s.assessment, *s.disturbed.values()) if a.used
+    ]
+    beside = [s.lesion_free.score for s in series if s.lesion_free and s.lesion_free.used]
+    if not tumors or not healthy:
+        raise ValueError("Calibration needs whole brain series with and without a tumor in the val split.")
+    evidence = logit(np.clip([*tumors, *healthy, *beside], 1e-9, 1 - 1e-9))
+    kinds = 2 if beside else 1
+    weights = np.concatenate(
+        [
+            np.full(len(part), share / max(len(part), 1))
+            for part, share in ((tumors, 1), (healthy, 1 / kinds), (beside, 0.5))
+        ]
+    )
+    is_tumor = np.arange(len(evidence)) < len(tumors)
+    fit = LogisticRegression().fit(evidence[:, None], is_tumor, sample_weight=weights * len(series) / 2)
+    if fit.coef_.item() <= 0:
+        raise ValueError("The detector scores tumors no higher than tumor-free series. Train it for longer.")
+    scaled = replace(uncalibrated(), slope=round(fit.coef_.item(), 3), intercept=round(fit.intercept_.item(), 3))
+    doubtful, suspected = np.quantile(
+        evidence[~is_tumor], [cleared_share, unsuspected_share], weights=weights[~is_tumor], method="inverted_cdf"
+    )
+    result = replace(
+        scaled, doubtful_from=round(scaled.score(doubtful), 3), suspected_from=round(scaled.score(suspected), 3)
+    )
+    Path(path).write_text(json.dumps(asdict(result), indent=2) + "\n")
+    logger.info("Wrote %s: %s", path, result)
+    return result

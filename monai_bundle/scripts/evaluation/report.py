@@ -1,0 +1,88 @@
+"""Writing an evaluation: a CSV of the studies, the figures as JSON, and one HTML page."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from defusedcsv import csv
+from jinja2 import Template
+
+from ..analysis.calibration import Calibration
+from ..labels import TUMOR_TYPES
+from . import plots
+from .measure import Measures, StudyMeasure
+from .summary import summarize
+
+logger = logging.getLogger(__name__)
+GALLERY_ROW = 10
+COLUMNS = (
+    "source",
+    "subject",
+    "study",
+    "label",
+    "series",
+    "verdict",
+    "score",
+    "tumor_type",
+    "findings",
+    "right",
+    "reason",
+)
+
+
+def write_report(measures: Measures, calibration: Calibration, split: str, output_dir: str) -> None:
+    folder = Path(output_dir)
+    folder.mkdir(parents=True, exist_ok=True)
+    figures = summarize(measures)
+    (folder / "figures.json").write_text(json.dumps([asdict(figure) for figure in figures], indent=1))
+    with (folder / "studies.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file).writerows([COLUMNS, *map(_row, measures.studies)])
+    verdicts = [(study.entry.label, str(study.conclusion.verdict)) for study in measures.studies]
+    types = [(p.entry.label, str(p.tumor_type)) for p in measures.pictures if p.entry.label in TUMOR_TYPES]
+    page = Template(Path(__file__).with_name("report.html").read_text(), autoescape=True).render(
+        split=split,
+        calibration=calibration,
+        figures=figures,
+        matrices=[
+            plots.confusion(pairs, title)
+            for pairs, title in ((verdicts, "Studies"), (types, "Type, by slice"))
+            if pairs
+        ],
+        curves=plots.curves(measures),
+        gallery=list(_gallery(measures)),
+    )
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    for figure in figures:
+        counted = "" if figure.count is None else f" ({figure.count} of {figure.total})"
+        logger.info("%s | %s: %.3f%s", figure.table, figure.name, figure.value, counted)
+    logger.info("The report is %s", folder / "report.html")
+
+
+def _row(study: StudyMeasure) -> tuple[object, ...]:
+    entry, result = study.entry, study.conclusion
+    return (
+        *(entry.source, entry.subject, entry.study, entry.label, len(study.series), result.verdict),
+        *(
+            result.score and round(result.score, 4),
+            result.tumor_type,
+            len(result.findings),
+            study.is_right,
+            result.reason,
+        ),
+    )
+
+
+def _gallery(measures: Measures) -> Iterator[tuple[str, str]]:
+    series = [(s.entry, s.assessment.score, s.thumbnail) for s in measures.series if not StudyMeasure((s,)).is_right]
+    pictures = [(p.entry, p.score, p.thumbnail) for p in measures.pictures if p.detected != p.entry.has_tumor]
+    for errors in (series, pictures):
+        for has_tumor, kind in ((True, "Missed"), (False, "Not cleared")):
+            ranked = sorted(
+                (e for e in errors if e[0].has_tumor == has_tumor), key=lambda e: e[1], reverse=not has_tumor
+            )
+            for entry, score, thumbnail in ranked[:GALLERY_ROW]:
+                if thumbnail:
+                    caption = f"{kind}: {entry.label}, {entry.sequence or 'unknown sequence'}, score {score:.2f}. {entry.study}"
+                    yield caption, plots.thumbnail(thumbnail)

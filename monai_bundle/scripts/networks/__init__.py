@@ -1,0 +1,1 @@
+"""MPFAN and PCNN, as published and as deployed."""

@@ -1,0 +1,50 @@
+"""The two networks as the node runs them: PCNN finds, MPFAN names."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..labels import CANDIDATE_CLASSES, CONTENT_CLASSES, TUMOR_TYPES
+from .blocks import Conv
+from .mpfan import MPFAN
+from .pcnn import BLOCK_CHANNELS, PCNNTrunk
+
+HEAD_CHANNELS = 48
+
+
+class Detector(nn.Module):
+    """PCNN's trunk with two light heads, on a 224x224 slice and its CLAHE.
+
+    It returns 29x29 logit maps (tumor, then one for each type), whose cell i is centered on pixel 8i, and the logits
+    of what the slice shows.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = PCNNTrunk(in_channels=2, shortcuts=True)
+        self.reduce_a, self.reduce_b, self.reduce_c = (Conv(width, HEAD_CHANNELS, 1) for width in BLOCK_CHANNELS)
+        self.merge = Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3)
+        self.maps = nn.Conv2d(HEAD_CHANNELS, 1 + len(TUMOR_TYPES), 1)
+        self.content = nn.Linear(BLOCK_CHANNELS[1] + BLOCK_CHANNELS[2], len(CONTENT_CLASSES))
+        assert self.maps.bias is not None
+        nn.init.constant_(self.maps.bias, -4.0)  # few cells hold tumor
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        a, b, c = self.trunk(image)
+        merged = self.reduce_b(b) + functional.interpolate(
+            self.reduce_c(c), size=(15, 15), mode="bilinear", align_corners=True
+        )
+        merged = self.reduce_a(a) + functional.interpolate(merged, size=(29, 29), mode="bilinear", align_corners=True)
+        return self.maps(self.merge(merged)), self.content(torch.cat([b.mean((2, 3)), c.mean((2, 3))], dim=1))
+
+
+class BrainTumorNet(nn.Module):
+    """The bundle's ``network_def``. Its own output is the tumor map; the analyzer calls the children."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.detector = Detector()
+        self.classifier = MPFAN(len(CANDIDATE_CLASSES), dense=(512, 256), dropout=0.2, norm=True, rank=64)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.detector(image)[0][:, :1]

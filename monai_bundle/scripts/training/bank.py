@@ -1,0 +1,124 @@
+"""Every training slice, framed once as the analyzer frames it and kept in memory at 8 bits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ..labels import NOT_BRAIN, STRUCTURAL_SEQUENCES
+from ..manifest import Entry
+from ..transforms.framing import VIEW_PIXELS, Head, View, X, Y, Z, find_head, frame
+from ..volumes.files import read_image_file
+
+RESLICE_BELOW_MM = 4.2
+TRAINING_STEP_MM = 3.0
+BRAIN_DEPTH_MM = (12.0, 125.0)
+NECK_DEPTH_MM = 175.0
+"""Depths below the top of the head: axial slices in the first range show brain, and those past the second do not."""
+
+
+class Pool(StrEnum):
+    """The kinds of slice, which are drawn in set shares."""
+
+    LESION = "lesion"
+    BESIDE_LESION = "beside_lesion"
+    STRIPPED_LESION = "stripped_lesion"
+    STRIPPED_CLEAR = "stripped_clear"
+    PICTURE_LESION = "picture_lesion"
+    PICTURE_CLEAR = "picture_clear"
+    HEALTHY = "healthy"
+    NOT_BRAIN = "not_brain"
+
+
+@dataclass(frozen=True)
+class Slice:
+    entry: Entry
+    image: Tensor
+    mask: Tensor | None
+    """The share of each pixel that is tumor, from 0 to 255. None if there is no tumor on this slice."""
+    content: tuple[str, ...]
+    """The content classes that would be right. Empty at the edge of the head, where any is."""
+    cerebrum: tuple[float, float, float, float] | None
+    """An ellipse well inside the brain: center row and column, then radii, in pixels."""
+
+    @property
+    def pool(self) -> Pool:
+        entry, lesion = self.entry, self.mask is not None
+        if entry.label == NOT_BRAIN:
+            return Pool.NOT_BRAIN
+        if entry.is_picture:
+            return Pool.PICTURE_LESION if lesion else Pool.PICTURE_CLEAR
+        if not entry.has_skull:
+            return Pool.STRIPPED_LESION if lesion else Pool.STRIPPED_CLEAR
+        if not entry.has_tumor:
+            return Pool.HEALTHY
+        return Pool.LESION if lesion else Pool.BESIDE_LESION
+
+
+def build_bank(entries: Sequence[Entry], reslice: bool = True) -> list[Slice]:
+    """With ``reslice``, finely sliced volumes are cut in all three planes. Tumors without a mask are left out."""
+    usable = [entry for entry in entries if entry.mask or not entry.has_tumor]
+    return [item for entry in tqdm(usable, "Framing images", disable=None) for item in _slices(entry, reslice)]
+
+
+def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
+    volume = read_image_file(entry.image)
+    head = find_head(volume)
+    outline = torch.from_numpy(read_image_file(entry.mask).pixels > 0).float() if entry.mask else None
+    fine = reslice and not entry.is_picture and head.axes[volume.normal_axis].spacing_mm < RESLICE_BELOW_MM
+    for axis in (X, Y, Z) if fine else (volume.normal_axis,):
+        native = axis == volume.normal_axis
+        view = frame(head, axis, TRAINING_STEP_MM if native else 2 * TRAINING_STEP_MM)
+        if not native:
+            view = View(view.patient_axes, view.coordinates_mm, view.pixel_mm, view.step_mm, TRAINING_STEP_MM)
+        images = _to_bytes(view.cut(head.voxels, head.axes))
+        masks = None if outline is None else _to_bytes(view.cut(outline, head.axes))
+        for index, depth_mm in enumerate(view.coordinates_mm[0]):
+            yield Slice(
+                entry=entry,
+                image=images[index],
+                mask=masks[index].clone() if masks is not None and masks[index].max() > 127 else None,
+                content=_content(entry, head, axis, depth_mm),
+                cerebrum=None if entry.is_picture or entry.label == NOT_BRAIN else _cerebrum(head, view, depth_mm),
+            )
+
+
+def _to_bytes(values: Tensor) -> Tensor:
+    return (values * 255).round().to(torch.uint8)
+
+
+def _content(entry: Entry, head: Head, axis: int, position_mm: float) -> tuple[str, ...]:
+    if entry.label == NOT_BRAIN:
+        return (NOT_BRAIN,)
+    sequences = (entry.sequence,) if entry.sequence else STRUCTURAL_SEQUENCES
+    low_mm, high_mm = head.bounds_mm[axis]
+    if entry.is_picture:
+        return sequences
+    if axis != Z:
+        return sequences if low_mm + 20 < position_mm < high_mm - 20 else ()
+    if high_mm - position_mm > NECK_DEPTH_MM:
+        return (NOT_BRAIN,)
+    return sequences if BRAIN_DEPTH_MM[0] < high_mm - position_mm < BRAIN_DEPTH_MM[1] else ()
+
+
+def _cerebrum(head: Head, view: View, position_mm: float) -> tuple[float, float, float, float] | None:
+    """This slice's section through an ellipsoid that fits into an adult's cerebrum."""
+    level = np.abs(head.coarse_mm[Z] - (head.bounds_mm[Z, 1] - 55)).argmin()
+    section = head.mask[:, :, level]
+    if not section.any():
+        return None
+    spans_mm = (head.coarse_mm[X][section.any(1)], head.coarse_mm[Y][section.any(0)])
+    center_mm = np.array([*((span[0] + span[-1]) / 2 for span in spans_mm), head.bounds_mm[Z, 1] - 68])
+    radii_mm = np.array([*(max(np.ptp(span) / 2 - 14, 1) for span in spans_mm), 50])
+    through, down, across = view.patient_axes
+    shrink = 1 - ((position_mm - center_mm[through]) / radii_mm[through]) ** 2
+    if shrink < 0.35:
+        return None
+    row = np.abs(view.coordinates_mm[1] - center_mm[down]).argmin()
+    column = np.abs(view.coordinates_mm[2] - center_mm[across]).argmin()
+    row_radius, column_radius = np.minimum(radii_mm[[down, across]] * shrink**0.5 / view.pixel_mm, VIEW_PIXELS / 2)
+    return float(row), float(column), float(row_radius), float(column_radius)

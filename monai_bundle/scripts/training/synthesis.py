@@ -1,0 +1,111 @@
+"""Made-up training slices, for what the data lacks.
+
+In public data the label goes with the source, so a network can learn the scanner in place of the tumor. Lesions
+pasted into healthy heads undo that. The rest stands in for missing negatives.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..transforms.filters import gaussian_smooth
+from ..transforms.framing import VIEW_PIXELS
+from .augment import chance, coarsen, smooth_field, uniform
+
+Ellipse = tuple[float, float, float, float]
+ROWS, COLUMNS = torch.meshgrid(*[torch.arange(float(VIEW_PIXELS))] * 2, indexing="ij")
+
+
+def _radius(ellipse: Ellipse) -> Tensor:
+    row, column, row_radius, column_radius = ellipse
+    return torch.hypot((ROWS - row) / row_radius, (COLUMNS - column) / column_radius)
+
+
+def _point_in(ellipse: Ellipse, reach: float) -> tuple[float, float]:
+    angle, distance = uniform(0, 2 * torch.pi), reach * uniform(0, 1).sqrt()
+    return ellipse[0] + float(distance * angle.sin()) * ellipse[2], ellipse[1] + float(
+        distance * angle.cos()
+    ) * ellipse[3]
+
+
+def _sample(layers: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    grid = (torch.stack([columns, rows], dim=-1) + 0.5) * (2 / VIEW_PIXELS) - 1
+    return functional.grid_sample(layers[None], grid[None], align_corners=False)[0]
+
+
+def paste_lesion(host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, sham: bool) -> tuple[Tensor, Tensor]:
+    """Blend a donor's lesion into the host's brain, pushing the tissue aside. Returns the image and its mask.
+
+    A ``sham`` blends in the host's own other side under the same outline, so that a seam alone is no sign of tumor.
+    """
+    area = outline.sum()
+    donor_row, donor_column = (ROWS * outline).sum() / area, (COLUMNS * outline).sum() / area
+    radius = (area / torch.pi).sqrt()
+    scale = torch.minimum(uniform(0.55, 1.1), 0.6 * min(cerebrum[2:]) / radius).clamp(min=5 / radius).clamp(max=1.5)
+    row, column = _point_in(cerebrum, 0.85)
+    down, across = ROWS - row, COLUMNS - column
+    angle = uniform(0, 2 * torch.pi)
+    lesion, mask = _sample(
+        torch.stack([donor, outline]),
+        donor_row + (angle.cos() * down + angle.sin() * across) / scale,
+        donor_column + (angle.cos() * across - angle.sin() * down) / scale,
+    )
+    distance = _radius(cerebrum)
+    inside = ((1.12 - distance) * 12).clamp(0, 1)
+    if sham:
+        lesion = _sample(host[None], ROWS, 2 * cerebrum[1] - COLUMNS)[0]
+    else:
+        core = donor[_radius((VIEW_PIXELS / 2, VIEW_PIXELS / 2, 60, 50)) < 1]
+        lesion = lesion * (host[distance < 0.9].quantile(0.6) / core.quantile(0.6).clamp(min=0.05)).clamp(0.4, 2.5)
+        push = 1 - uniform(0, 0.7) * inside * torch.exp(-(down**2 + across**2) / (3 * (radius * scale) ** 2))
+        host = _sample(host[None], row + down * push, column + across * push)[0]
+    blend = (1.5 * gaussian_smooth(mask, float(uniform(1, 2.5))) - 0.15).clamp(0, 1) * inside
+    return torch.lerp(host, lesion, blend).clamp(0, 1), torch.zeros_like(mask) if sham else mask * inside
+
+
+def add_white_matter_spots(image: Tensor, cerebrum: Ellipse, bright: bool) -> Tensor:
+    """Add the small scattered spots of aging and of multiple sclerosis, which are not tumors."""
+    spots = torch.zeros_like(image)
+    for _ in range(int(uniform(1, 12))):
+        radius = float(uniform(1.2, 4.0))
+        spot = _radius((*_point_in(cerebrum, 0.65), radius, radius * float(uniform(0.6, 1.6))))
+        spots = torch.maximum(spots, (1.6 - spot).clamp(0, 1) * uniform(0.4, 1))
+    tissue = image[_radius(cerebrum) < 0.9].median()
+    return torch.lerp(image, (tissue * (uniform(1.5, 2.2) if bright else uniform(0.4, 0.7))).clamp(max=1), spots)
+
+
+def echo_planar(stripped: Tensor) -> Tensor:
+    """Make a skull-stripped slice look like diffusion or functional imaging: coarse, noisy and with no scalp."""
+    factor = float(uniform(2.5, 4.5))
+    noisy = (stripped + uniform(0.03, 0.2) * torch.randn_like(stripped)).abs()
+    return coarsen(noisy, factor, factor).clamp(0, 1)
+
+
+def subtraction(image: Tensor) -> Tensor:
+    """Make a post-contrast slice look like its difference from a pre-contrast one: enhancement, edges and noise."""
+    row_shift, column_shift = uniform(-1, 1, 2).tolist()
+    tissue = image[image > 0.1].median().nan_to_num(0.5)
+    before = _sample(image[None], ROWS + row_shift, COLUMNS + column_shift)[0].clamp(max=tissue * uniform(1.2, 2.5))
+    difference = image - before * uniform(0.92, 1.02) + uniform(0.005, 0.03) * torch.randn_like(image)
+    return (difference * uniform(2, 4) + uniform(0.1, 0.5) * chance(0.4)).clamp(0, 1)
+
+
+def phantom() -> Tensor:
+    """A test object or a body section of no anatomy: nested shapes and blobs of even signal."""
+    center = VIEW_PIXELS / 2
+    body = _shape((center, center, float(uniform(60, 115)), float(uniform(60, 115))))
+    image = body * uniform(0.2, 1)
+    if chance(0.5):
+        blobs = smooth_field(1, int(uniform(4, 16)), VIEW_PIXELS)[0].mul(uniform(0.7, 2)).floor().long()
+        image = body * torch.rand(8)[blobs % 8]
+    for _ in range(int(uniform(0, 10))):
+        row, column = uniform(50, 174, 2).tolist()
+        radius = float(uniform(1.5, 7)) ** 2
+        image = torch.lerp(image, uniform(0, 1), body * _shape((row, column, radius, radius * float(uniform(0.3, 2)))))
+    return gaussian_smooth(image, float(uniform(0.4, 1.5)))
+
+
+def _shape(ellipse: Ellipse) -> Tensor:
+    if chance(0.7):
+        return (_radius(ellipse) < 1).float()
+    return (((ROWS - ellipse[0]).abs() < ellipse[2]) & ((COLUMNS - ellipse[1]).abs() < ellipse[3])).float()
