@@ -1,0 +1,1 @@
+"""The pacs-node commands. Heavy imports stay inside them, so that --help is quick."""

@@ -1,0 +1,1 @@
+"""Finding due work in the spool, and running it."""

@@ -1,0 +1,1 @@
+"""Fetching past studies from a PACS."""

@@ -1,0 +1,1 @@
+"""Which files, and whose, make up a study."""
