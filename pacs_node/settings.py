@@ -54,7 +54,7 @@ class Destination(Section):
     tls: bool = False
     url: HttpUrl | None = None
     token: SecretStr | None = None
-    outputs: tuple[Output, ...] = Field(("sr", "key_image"), min_length=1)
+    outputs: tuple[Output, ...] = Field(default=("sr", "key_image"), min_length=1)
     verdicts: tuple[Verdict, ...] = get_args(Verdict)
     all_senders: bool = False
 
@@ -88,7 +88,7 @@ class Sender(Section):
     @property
     def key(self) -> str:
         """How the spool's file names refer to this entry."""
-        return digest(self.aet, str(self.address))[:8]
+        return digest(self.aet)[:8] + digest(str(self.address))[:8]
 
 
 class Tls(Section):
@@ -168,7 +168,7 @@ class Settings(BaseSettings):
     data_dir: Path = user_data_path("pacs-node")
     quiet_seconds: Span = 600
     bundle: Path | None = None
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     min_age_years: Span = 18
     database_url: SecretStr | None = None
     senders: tuple[Sender, ...] = ()
@@ -201,7 +201,9 @@ class Settings(BaseSettings):
         return str(LOOPBACK) if all(sender.address.is_loopback for sender in self.senders) else "0.0.0.0"
 
     def sender(self, key: str) -> Sender | None:
-        return next((sender for sender in self.senders if sender.key == key), None)
+        """The entry that a file came under, even if its address has been edited since."""
+        same_title = [sender for sender in self.senders if sender.key[:8] == key[:8]]
+        return next((s for s in same_title if s.key == key or len(same_title) == 1), None)
 
     def destination(self, name: str) -> Destination | None:
         """The destination of that name, or the one that a sender's entry spells out as AET@HOST:PORT."""

@@ -12,7 +12,7 @@ from .results import Outline
 SIDE_PIXELS = 640
 OUTLINE_COLOR = (255, 200, 0)
 LAYOUTS = {0: (1, 2), 1: (0, 2), 2: (0, 1)}
-"""For slices across x, y and z: the patient axis that runs to the right, and the vertical one, as radiologists hang them."""
+"""For slices across x, y and z: the horizontal and the vertical patient axis, as radiologists hang them."""
 LETTERS = ("RL", "AP", "FH")
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from tenacity import retry, retry_if_exception_type, stop_after_attempt
+from tenacity import Retrying, retry, retry_if_exception_type, stop_after_attempt
 
 from ..settings import Settings
 from . import child
@@ -76,8 +76,11 @@ class AnalysisProcess:
             # The folder may have been replaced since the last start, and results must name what is running.
             self.model = describe_bundle(self.bundle)
 
-    @retry(retry=retry_if_exception_type(AnalysisError), stop=stop_after_attempt(TRIES), reraise=True)
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
+        retrying = Retrying(retry=retry_if_exception_type(AnalysisError), stop=stop_after_attempt(TRIES), reraise=True)
+        return retrying(lambda: self._call_once(function, *arguments))
+
+    def _call_once(self, function: Callable[..., T], *arguments: Any) -> T:
         deadline_seconds = self._settings.limits.analysis_seconds
         with self._turn:
             self.start()

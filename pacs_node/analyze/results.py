@@ -66,6 +66,7 @@ class SeriesResult(Frozen):
     sop_class_uid: str = ""
     frame_of_reference_uid: str = ""
     is_mr: bool = True
+    claims_head: bool = False
     instances: frozenset[str] = frozenset()
     patients: frozenset[str] = frozenset()
     identity: str = ""

@@ -67,6 +67,7 @@ def _describe(files: SeriesFiles, model: Model, dicom_paths: Sequence[Path]) -> 
             "sop_class_uid": sop_class_uid,
             "frame_of_reference_uid": text(latest, "FrameOfReferenceUID"),
             "is_mr": sop_class_uid in MR_IMAGE_CLASSES,
+            "claims_head": text(latest, "BodyPartExamined").upper() in ("BRAIN", "HEAD"),
             "patients": frozenset(patient_digest(read_front(path)) for path in dicom_paths),
             "identity": identity_digest(latest),
             "age_years": age_years(latest),

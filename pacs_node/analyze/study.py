@@ -34,6 +34,8 @@ def decide(
     series = sorted(results, key=lambda one: (one.number is None, one.number, one.uid, one.digest))
     stacks = [(one, stack) for one in series for stack in one.stacks]
     conclusion = conclude([stack.assessment for _, stack in stacks])
+    if any(one.is_mr and one.claims_head for one in series):
+        conclusion["out_of_scope"] = False  # the header and the pixels disagree, and in doubt a report is sent
     lead = lead_series(series)
     ages = [one.age_years for one in series if one.age_years is not None and one.identity == lead.identity]
     refusal = _refusal([one for one in series if one.is_mr], min(ages, default=None), min_age_years)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..analyze.results import Outcome
     from ..settings import Settings
 
-JSON_FIELDS = {
+JSON_FIELDS: dict[str, Any] = {
     **dict.fromkeys(("study_uid", "verdict", "score", "tumor_type", "reason", "findings"), True),
     "series": {"__all__": {"uid", "used", "reason", "sequence"}},
 }
@@ -52,7 +52,7 @@ def analyze(settings: "Settings", paths: tuple[Path, ...], out: Path | None, as_
             source = study.source.parent if study.front else study.source
             path = "(in a zip)" if source.is_relative_to(scratch) else str(source)
             if as_json:
-                tqdm.write(json.dumps(outcome.model_dump(mode="json", include=JSON_FIELDS) | {"path": path}))  # type: ignore[arg-type]
+                tqdm.write(json.dumps(outcome.model_dump(mode="json", include=JSON_FIELDS) | {"path": path}))
             else:
                 lines = [*_describe(outcome), *([f"The report is in {folder}"] if folder else [])]
                 tqdm.write("\n  ".join([f"{path}: study {outcome.study_uid}", *lines]))

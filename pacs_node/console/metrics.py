@@ -23,8 +23,20 @@ class SpoolCollector(Collector):
         names = [destination.name for destination in self.settings.all_destinations]
         for name, text, label, keys, counts in (
             ("studies", "Studies on record", "state", get_args(State), Counter[object](row.state for row in rows)),
-            ("verdicts", "Studies on record", "verdict", get_args(Verdict), Counter(row.verdict for row in rows)),
-            ("pending_deliveries", "Reports waiting", "destination", names, Counter(d.destination for d in pending)),
+            (
+                "verdicts",
+                "Studies on record",
+                "verdict",
+                get_args(Verdict),
+                Counter[object](row.verdict for row in rows),
+            ),
+            (
+                "pending_deliveries",
+                "Reports waiting",
+                "destination",
+                names,
+                Counter[object](d.destination for d in pending),
+            ),
         ):
             family = GaugeMetricFamily(f"pacs_node_{name}", f"{text}, by {label}", labels=[label])
             for key in keys:

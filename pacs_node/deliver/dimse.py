@@ -16,7 +16,7 @@ from ..receive.streaming import RequestingDimse
 from ..settings import Destination, Settings
 
 DUPLICATE = 0x0111
-UNCOMPRESSED = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+UNCOMPRESSED: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 
 
 class PeerError(Exception):
@@ -49,7 +49,8 @@ def associate(
 
 
 def _refusal(sop_class: uid.UID | None) -> str:
-    return f"it does not accept {getattr(sop_class, 'name', 'the SOP class')}: change the destination's outputs or its own settings"
+    name = sop_class.name if sop_class else "the SOP class"
+    return f"it does not accept {name}: change the destination's outputs or its own settings"
 
 
 def echo(settings: Settings, destination: Destination) -> None:

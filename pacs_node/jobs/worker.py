@@ -30,6 +30,7 @@ class Worker:
         self.analysis = AnalysisProcess(settings, spool.ready_lock)
         self.due = DueWork(spool, settings)
         self._enqueued: dict[str, tuple[str, int]] = {}
+        self._active: set[str] = set()
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
@@ -62,14 +63,15 @@ class Worker:
         round_number = int(now // RETRY_SECONDS)
         jobs = sorted(self.due.jobs(now), key=lambda job: job.stamp)
         self._enqueued = {job.subject: self._enqueued[job.subject] for job in jobs if job.subject in self._enqueued}
-        if not jobs:
-            return
-        active = self.queue.active()
-        for job in jobs:
-            turn = (job.stamp, round_number if job.closing else 0)
-            if job.subject not in active and self._enqueued.get(job.subject) != turn:
-                self.queue.enqueue(job, turn[1])
-                self._enqueued[job.subject] = turn
+        turns = {job: (job.stamp, round_number if job.closing else 0) for job in jobs}
+        fresh = [job for job in jobs if self._enqueued.get(job.subject) != turns[job]]
+        if fresh or self._active:  # an idle node leaves the database alone
+            self._active = self.queue.active()
+        for job in fresh:
+            if job.subject not in self._active:
+                self.queue.enqueue(job, turns[job][1])
+                self._enqueued[job.subject] = turns[job]
+                self._active.add(job.subject)
 
     def _repeat(self, task: Callable[[], None], seconds: float) -> threading.Thread:
         def loop() -> None:

@@ -21,6 +21,7 @@ from ..spool.senders import ANYONE, PULL
 from ..spool.upload import Intake, Origin, Upload, warn_once_a_minute
 from .streaming import MAX_PDU_BYTES, StreamingDimse, StreamingServer, WaitingSocket
 
+SOP_CLASSES = (Verification, *(str(context.abstract_syntax) for context in AllStoragePresentationContexts))
 EVICTABLE_AFTER_SECONDS = 2.0
 DRAIN_SECONDS = 20.0
 CONNECTIONS_PER_ASSOCIATION = 4
@@ -40,7 +41,7 @@ class Listener:
         ae.maximum_associations = 1 << 16  # _make_room enforces the limit
         ae.network_timeout = settings.limits.idle_seconds
         ae.acse_timeout = 15
-        for sop_class in (Verification, *(context.abstract_syntax for context in AllStoragePresentationContexts)):
+        for sop_class in SOP_CLASSES:
             ae.add_supported_context(sop_class, list(DECODERS))
         address = (settings.listen_address, settings.port)
         tls = settings.tls.context(ssl.Purpose.CLIENT_AUTH) if settings.tls.listen else None

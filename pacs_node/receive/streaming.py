@@ -152,7 +152,7 @@ class StreamingDimse(DIMSEServiceProvider):
         response.AffectedSOPClassUID = command.AffectedSOPClassUID
         with suppress(ValueError, TypeError):  # optional in the response, and a malformed one is no reason to fail
             response.AffectedSOPInstanceUID = command.get("AffectedSOPInstanceUID")
-        response.Status, response.ErrorComment = status.code, status.comment or None
+        response.Status, response.ErrorComment = status.code, status.comment or None  # type: ignore[assignment]
         assert context_id is not None
         self.send_msg(response, context_id)
 

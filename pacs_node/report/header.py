@@ -96,7 +96,9 @@ class Header:
 
 def _issuer(item: Dataset) -> Dataset:
     issuer = Dataset()
-    issuer.update({keyword: text(item, keyword) for keyword in ISSUER_TEXT if text(item, keyword)})
+    for keyword in ISSUER_TEXT:
+        if text(item, keyword):
+            setattr(issuer, keyword, text(item, keyword))
     return issuer
 
 

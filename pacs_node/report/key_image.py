@@ -25,7 +25,7 @@ def build_key_image(header: Header, number: int, picture: bytes) -> Dataset:
         study_instance_uid=header.outcome.study_uid,
         **header.arguments("key_image", series=1, instance=number),
     )
-    image.PatientOrientation = None  # the picture has its own marks, and a viewer's would lie across the captions
+    image.PatientOrientation = []  # the picture has its own marks, and a viewer's would lie across the captions
     image.BodyPartExamined = "BRAIN"
     image.pop("Laterality", None)
     image.BurnedInAnnotation = "NO"  # the attribute means text that identifies the patient (PS3.3 C.7.6.1)

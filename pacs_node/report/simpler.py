@@ -14,8 +14,8 @@ def convert(comprehensive: Dataset, output: str) -> Dataset:
     report = deepcopy(comprehensive)
     sop_class = SR_CLASSES[output]
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = sop_class
-    report.SOPInstanceUID = report.file_meta.MediaStorageSOPInstanceUID = derived_uid(
-        str(report.SOPInstanceUID), output
+    report.SOPInstanceUID = report.file_meta.MediaStorageSOPInstanceUID = uid.UID(
+        derived_uid(str(report.SOPInstanceUID), output)
     )
     for study in report.get("PredecessorDocumentsSequence", []):
         earlier = study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0]

@@ -1,6 +1,7 @@
 """The TID 1500 structured report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from highdicom import sr
@@ -69,11 +70,9 @@ def _score(name: Code, score: float) -> sr.Measurement:
     return sr.Measurement(name, float(wording.score_text(score)), concepts.NO_UNITS)
 
 
-def _finding_group(
-    header: Header, number: int, finding: Finding, shown: Evidence | None
-) -> sr.MeasurementsAndQualitativeEvaluations:
+def _finding_group(header: Header, number: int, finding: Finding, shown: Evidence | None) -> Any:
     outcome = header.outcome
-    shared = {
+    shared: dict[str, Any] = {
         "tracking_identifier": sr.TrackingIdentifier(derived_uid(header.seed, "finding", number), f"Finding {number}"),
         "finding_type": concepts.NEOPLASM,
         "algorithm_id": _algorithm(outcome),
@@ -89,7 +88,7 @@ def _finding_group(
         ],
     }
     if shown is None:
-        return sr.MeasurementsAndQualitativeEvaluations(**shared)  # type: ignore[arg-type]
+        return sr.MeasurementsAndQualitativeEvaluations(**shared)
     left, top, right, bottom = finding.box
     region = sr.ImageRegion(
         sr.GraphicTypeValues.POLYLINE,
@@ -98,7 +97,7 @@ def _finding_group(
             shown.series.sop_class_uid, finding.sop_instance_uid or "", [finding.frame] if finding.frame else None
         ),
     )
-    return sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=region, **shared)  # type: ignore[arg-type]
+    return sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=region, **shared)
 
 
 def _study_group(header: Header) -> sr.MeasurementsAndQualitativeEvaluations:

@@ -72,8 +72,10 @@ def _walk(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    for folder, subfolders, names in os.walk(path, onerror=refuse):
-        subfolders.sort()
+    visited = set()
+    for folder, subfolders, names in os.walk(path, onerror=refuse, followlinks=True):
+        visited.add(Path(folder).resolve())
+        subfolders[:] = sorted(name for name in subfolders if Path(folder, name).resolve() not in visited)
         yield from (
             file for name in sorted(names) if not name.startswith("._") and (file := Path(folder, name)).is_file()
         )

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-
 from pydantic import TypeAdapter
 
 from ..analyze.results import SeriesResult

@@ -18,7 +18,7 @@ class Midline:
     def __init__(self, head: Head) -> None:
         (right_mm, left_mm), top_mm = head.bounds_mm[X], head.bounds_mm[Z, 1]
         self.center_mm = np.array([(right_mm + left_mm) / 2, head.bounds_mm[Y].mean(), top_mm - 70])
-        self.plane = np.zeros(3)
+        self.plane: Floats = np.zeros(3)
         cut_right, cut_left = section_shares(head, X)[[0, -1]] > MAX_END_SHARE[X]
         if cut_right != cut_left:  # part of a sagittal series: measure from the side that is there
             self.center_mm[X] = left_mm - HALF_WIDTH_MM if cut_right else right_mm + HALF_WIDTH_MM

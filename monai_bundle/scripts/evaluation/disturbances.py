@@ -23,7 +23,7 @@ def rotate(volume: Volume) -> Volume:
 
 
 def shade(volume: Volume) -> Volume:
-    """A bias field: the signal doubles from one corner of the volume to the other, and sags by a fifth in the middle."""
+    """A bias field: the signal doubles from corner to corner of the volume, and sags by a fifth in the middle."""
     z, y, x = np.meshgrid(
         *(np.linspace(-1, 1, size, dtype=np.float32) for size in volume.pixels.shape), indexing="ij", sparse=True
     )

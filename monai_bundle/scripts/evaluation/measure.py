@@ -119,7 +119,7 @@ def _measure_series(analyzer: Analyzer, entry: Entry, disturb: bool) -> SeriesMe
         hits=tuple(mask is None or _overlaps(mask[c.outlines[0].slice_index], c.box) for c in assessment.candidates),
         lesion_ml=None if mask is None else float(mask.sum() * np.prod([a.spacing_mm for a in volume.axes]) / 1000),
         slice_logits=scan.logits.max((1, 2)),
-        slice_truths=truth.any((1, 2)),
+        slice_truths=np.count_nonzero(truth, (1, 2)) > 0,
         lesion_free=None if mask is None else _assess_lesion_free(analyzer, volume, mask),
         disturbed={name: analyzer.assess(other) for name, other in changed.items() if other},
         thumbnail=_thumbnail(scan, truth),

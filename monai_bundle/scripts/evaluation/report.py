@@ -84,5 +84,6 @@ def _gallery(measures: Measures) -> Iterator[tuple[str, str]]:
             )
             for entry, score, thumbnail in ranked[:GALLERY_ROW]:
                 if thumbnail:
-                    caption = f"{kind}: {entry.label}, {entry.sequence or 'unknown sequence'}, score {score:.2f}. {entry.study}"
+                    shown = f"{entry.label}, {entry.sequence or 'unknown sequence'}"
+                    caption = f"{kind}: {shown}, score {score:.2f}. {entry.study}"
                     yield caption, plots.thumbnail(thumbnail)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -68,7 +69,7 @@ class PlainBatches(Dataset[dict[str, Any]]):
 
 
 class DetectorBatches(Dataset[dict[str, Any]]):
-    """Random augmented batches. ``shares`` weighs the pools and the made-up kinds; one that the bank lacks is left out."""
+    """Random augmented batches. ``shares`` weighs the pools and the made-up kinds, of those that the bank allows."""
 
     def __init__(self, bank: Sequence[Slice], shares: Mapping[str, float], batch_size: int, batches: int) -> None:
         self.bank, self.batch_size, self.batches = bank, batch_size, batches
@@ -90,7 +91,7 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         )
         self.enhanced = self._urn(lambda item: item.entry.sequence == "T1c" and item.content == ("T1c",))
         makers: dict[str, Callable[[], Example]] = {"phantom": self._phantom}
-        makers |= {pool: lambda urn=urn: self._real(urn) for pool, urn in self.pools.items() if urn}  # type: ignore[misc]
+        makers |= {pool: partial(self._real, urn) for pool, urn in self.pools.items() if urn}
         makers |= {"pasted": self._pasted} if self.hosts else {}
         makers |= {"echo_planar": self._echo_planar} if self.stripped else {}
         makers |= {"subtraction": self._subtraction} if self.enhanced else {}
@@ -115,6 +116,8 @@ class DetectorBatches(Dataset[dict[str, Any]]):
     def _real(self, urn: Urn) -> Example:
         example = as_example(self.bank, urn.draw())
         item = self.bank[example.bank_index]
+        if item.pool == Pool.NOT_BRAIN and augment.chance(0.5):
+            return replace(example, image=synthesis.other_anatomy(example.image), bank_index=-1)
         if item.cerebrum and item.entry.sequence and item.mask is None and augment.chance(0.15):
             bright = item.entry.sequence in ("T2", "FLAIR")
             return replace(example, image=synthesis.add_white_matter_spots(example.image, item.cerebrum, bright))

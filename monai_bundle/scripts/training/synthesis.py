@@ -90,6 +90,23 @@ def subtraction(image: Tensor) -> Tensor:
     return (difference * uniform(2, 4) + uniform(0.1, 0.5) * chance(0.4)).clamp(0, 1)
 
 
+def other_anatomy(image: Tensor) -> Tensor:
+    """Make a slice of some other body part look like yet another: turned, enlarged, bent and cut to a limb's shape."""
+    center = VIEW_PIXELS / 2
+    angle, scale, (row, column) = uniform(0, 2 * torch.pi), uniform(0.4, 1.0), uniform(80, 144, 2)
+    down, across = torch.stack([ROWS, COLUMNS]) - center + smooth_field(2, 4, VIEW_PIXELS) * uniform(0, 14)
+    image = _sample(
+        image[None],
+        row + scale * (angle.cos() * down + angle.sin() * across),
+        column + scale * (angle.cos() * across - angle.sin() * down),
+    )[0]
+    if chance(0.5):
+        radius = _radius((center, center, float(uniform(80, 160)), float(uniform(60, 110))))
+        fat = (radius > uniform(0.8, 1.0)) * uniform(0.3, 0.9)
+        image = torch.maximum(image, gaussian_smooth(fat, 1.5)) * gaussian_smooth((radius < 1).float(), 1.0)
+    return image
+
+
 def phantom() -> Tensor:
     """A test object or a body section of no anatomy: nested shapes and blobs of even signal."""
     center = VIEW_PIXELS / 2

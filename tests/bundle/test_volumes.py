@@ -1,0 +1,275 @@
+"""Field cases 10 to 19, as far as the volume; test_analyzer.py takes them on to the verdict."""
+
+import subprocess
+import sys
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
+from pydicom import uid
+from scipy.spatial.transform import Rotation
+
+from monai_bundle.scripts.transforms.resample import linear_weights
+from monai_bundle.scripts.volumes import opening
+from monai_bundle.scripts.volumes.decoding import DECODERS
+from monai_bundle.scripts.volumes.instances import Frame
+from monai_bundle.scripts.volumes.series import read_series
+from monai_bundle.scripts.volumes.stacks import split_stacks
+from monai_bundle.scripts.volumes.volume import Skipped, Volume, regular_volume
+from tests.peers import program
+from tests.studies import changed, encoded, enhanced, series, set_pixels, tumor_volume, write
+
+SMALL = regular_volume((tumor_volume().pixels[7:19, ::3, ::3] / 9).clip(0, 255).round(), (6.5, 2.3, 2.3))
+rotations = st.tuples(*[st.floats(-180, 180)] * 3).map(
+    lambda a: Rotation.from_euler("xyz", a, degrees=True).as_matrix()
+)
+
+
+@pytest.fixture
+def read(tmp_path_factory):
+    return lambda images: list(read_series(write(images, tmp_path_factory.mktemp("series"))))
+
+
+def assert_same(volume, expected=SMALL, atol=1e-3):
+    np.testing.assert_allclose(volume.pixels, expected.pixels, atol=atol)
+    np.testing.assert_allclose(volume.positions_mm, expected.positions_mm, atol=1e-3)
+
+
+def test_reading_imports_neither_torch_nor_monai():
+    code = (
+        "import sys, monai_bundle.scripts.volumes.series, pacs_node.node; print({'torch', 'monai'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+DCMTK = {
+    uid.ImplicitVRLittleEndian: "dcmconv +ti",
+    uid.ExplicitVRLittleEndian: "dcmconv +te",
+    uid.ExplicitVRBigEndian: "dcmconv +tb",
+    uid.DeflatedExplicitVRLittleEndian: "dcmconv +td",
+    uid.RLELossless: "dcmcrle",
+    uid.JPEGLosslessSV1: "dcmcjpeg +e1",
+    uid.JPEGLossless: "dcmcjpeg +el",
+    uid.JPEGBaseline8Bit: "dcmcjpeg +eb +q 100 +un",
+    uid.JPEGLSLossless: "dcmcjpls +el",
+    uid.JPEGLSNearLossless: "dcmcjpls +en +un",
+}
+
+
+@pytest.mark.parametrize("syntax", DECODERS, ids=lambda syntax: syntax.keyword)
+def test_every_accepted_syntax_is_decoded(syntax, tmp_path):
+    images = series(SMALL)
+    for image in images:
+        if syntax == uid.JPEGBaseline8Bit:
+            set_pixels(image, image.pixel_array.astype(np.uint8))
+        if syntax not in DCMTK:
+            image.compress(
+                syntax, generate_instance_uid=False, **({"j2k_psnr": [110]} if syntax == uid.JPEG2000 else {})
+            )
+    paths = write(images, tmp_path)
+    for path in paths if syntax in DCMTK else ():
+        name, *flags = DCMTK[syntax].split()
+        subprocess.run([program(name), *flags, path, path], check=True)
+    assert opening.read_front(paths[0]).file_meta.TransferSyntaxUID == syntax
+    assert opening.read_front(paths[0]).PatientID == "SAMPLE-ONE"
+    (volume,) = read_series(paths)
+    lossy = syntax in (uid.JPEGBaseline8Bit, uid.JPEGLSNearLossless, uid.JPEG2000)
+    assert np.corrcoef(volume.pixels.ravel(), SMALL.pixels.ravel())[0, 1] > 0.999
+    if not lossy:
+        assert_same(volume)
+
+
+def test_a_data_set_with_no_file_header_is_read(read):
+    (volume,) = read([content[content.index(b"\x08\x00\x08\x00CS") :] for content in map(encoded, series(SMALL))])
+    assert_same(volume)
+
+
+def test_case_10_other_objects_among_the_images_are_ignored(read):
+    images = series(SMALL)
+    classes = (uid.RawDataStorage, uid.GrayscaleSoftcopyPresentationStateStorage, uid.MediaStorageDirectoryStorage)
+    extras = [
+        changed(images[:1], SOPClassUID=sop, SOPInstanceUID=f"1.{i}", PixelData=...)[0] for i, sop in enumerate(classes)
+    ]
+    (volume,) = read([*extras, *images])
+    assert_same(volume)
+
+
+def test_case_11_true_positions_are_kept_around_a_missing_slice(read):
+    images = series(SMALL)
+    (volume,) = read(images[:4] + images[5:])
+    assert np.diff(volume.positions_mm[:, 2]).tolist() == [6.5] * 3 + [13] + [6.5] * 6
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [{"EchoTime": 90}, {"TemporalPositionIdentifier": 2}, {"AcquisitionNumber": 2}, {"InstanceNumber": 99}],
+    ids=str,
+)
+def test_case_12_repeats_in_one_series_are_split(read, difference):
+    first = series(SMALL)
+    second = series(
+        replace(SMALL, pixels=SMALL.pixels * 2), description="2", SeriesInstanceUID=first[0].SeriesInstanceUID
+    )
+    one, two = read([image for pair in zip(changed(second, **difference), first, strict=True) for image in pair])
+    assert_same(one)
+    assert_same(two, replace(SMALL, pixels=SMALL.pixels * 2))
+
+
+def test_case_12_planes_and_phase_are_split_off(read):
+    sagittal = regular_volume(SMALL.pixels, (6.5, 2.3, 2.3), np.array([[-1.0, 0, 0], [0, 0, -1], [0, 1, 0]]))
+    phase = series(SMALL, description="phase", ImageType=["ORIGINAL", "PRIMARY", "P"])
+    skipped, *volumes = read(series(SMALL) + series(sagittal, description="other") + phase)
+    assert skipped == Skipped("phase image or map, not structural")
+    assert sorted(volume.normal_axis for volume in volumes) == [0, 2]
+
+
+def test_case_13_numbers_and_spacing_tags_do_not_order_slices(read):
+    images = series(SMALL, SpacingBetweenSlices=-6.5)
+    for image, number in zip(images, np.random.default_rng(0).permutation(12).tolist(), strict=True):
+        image.InstanceNumber = number
+    (volume,) = read(sorted(images, key=lambda image: image.InstanceNumber))
+    assert_same(volume)
+
+
+def test_case_14_interleaved_frames_are_ordered_and_keep_their_numbers(read):
+    images = series(SMALL)
+    (volume,) = read([enhanced(images[::2] + images[1::2])])
+    assert_same(volume)
+    assert volume.frames == (1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12)
+    assert volume.spacing_mm == (2.3, 2.3)
+
+
+@pytest.mark.parametrize("encoding", ["slope", "signed", "inverted", "padded"])
+def test_case_15_pixel_encodings_give_the_same_values(read, encoding):
+    images = series(SMALL)
+    for index, image in enumerate(images):
+        pixels = image.pixel_array.copy()
+        if encoding == "slope":
+            set_pixels(image, pixels * (index + 1))
+            image.RescaleSlope, image.RescaleIntercept = f"{1 / (index + 1):.9f}", 0
+        elif encoding == "signed":
+            set_pixels(image, pixels.astype(np.int16) - 1000)
+        elif encoding == "inverted":
+            set_pixels(image, 255 - pixels, "MONOCHROME1")
+        else:
+            set_pixels(image, np.where((pixels == 0) & (np.arange(86) < 40), 60000, pixels).astype(np.uint16))
+            image.add_new("PixelPaddingValue", "US", 60000)
+    (volume,) = read(images)
+    assert_same(replace(volume, pixels=volume.pixels - volume.pixels.min()))
+
+
+@pytest.mark.parametrize("kept_bytes", [-2000, 900, 400])
+def test_case_16_a_truncated_image_bars_a_negative(read, kept_bytes):
+    images = series(SMALL)
+    results = read([encoded(images[0])[:kept_bytes], *images[1:]])
+    assert any(isinstance(result, Skipped) and result.bars_negative for result in results)
+
+
+def test_case_16_a_single_image_bars_a_negative(read):
+    assert read(series(SMALL)[:1]) == [Skipped("too few slices: 1, and 10 are needed", bars_negative=True)]
+
+
+def test_a_sound_copy_makes_up_for_a_broken_one(read):
+    images = series(SMALL)
+    broken = encoded(changed(images[:1], PixelData=...)[0])
+    for arrivals in ([broken, *images], [*images, broken]):
+        (volume,) = read(arrivals)
+        assert_same(volume)
+
+
+@pytest.mark.parametrize(
+    ("description", "used"),
+    [
+        ("T1 after perfusion", True),
+        ("Kopf nativ", True),
+        ("", True),
+        ("T2 SWI", False),
+        ("ep2d_ADC", False),
+        ("Survey", False),
+    ],
+)
+def test_case_17_a_description_excludes_only_when_it_is_clear(read, description, used):
+    (result,) = read(series(SMALL, SeriesDescription=description))
+    assert isinstance(result, Volume) == used
+
+
+@pytest.mark.parametrize(
+    "absurd",
+    [
+        {"Rows": 65535, "Columns": 65535},
+        {"NumberOfFrames": 2_000_000_000},
+        {"PixelSpacing": [0, 0]},
+        {"PixelSpacing": [1e9, 1e9]},
+        {"ImageOrientationPatient": [1, 0, 0, 1, 0.5, 0]},
+        {"ImagePositionPatient": ...},
+    ],
+    ids=str,
+)
+def test_case_19_absurd_geometry_is_refused(read, absurd):
+    results = read(series(SMALL, **absurd))
+    assert results and all(isinstance(result, Skipped) and result.bars_negative for result in results)
+
+
+def test_a_deflate_bomb_is_refused(read, monkeypatch):
+    monkeypatch.setattr(opening, "MAX_INFLATED_BYTES", 1 << 20)
+    image = series(SMALL)[0]
+    image.file_meta.TransferSyntaxUID, image.PixelData = uid.DeflatedExplicitVRLittleEndian, bytes(8 << 20)
+    assert len(encoded(image)) < 20 * len(zlib.compress(image.PixelData))
+    (result,) = read([image])
+    assert "inflates to over 1 MB" in result.reason
+
+
+@given(place=st.integers(132, 1100), junk=st.binary(min_size=1, max_size=8))
+def test_a_damaged_header_never_raises(read, place, junk):
+    content = encoded(series(SMALL)[0])
+    (result,) = read([content[:place] + junk + content[place + len(junk) :]])
+    assert result.reason
+
+
+@given(
+    rotation=rotations,
+    steps=st.lists(st.floats(0.3, 12), min_size=2, max_size=15),
+    echoes=st.integers(1, 3),
+    random=st.randoms(use_true_random=False),
+)
+def test_frames_in_any_order_give_the_same_ordered_stacks(rotation, steps, echoes, random):
+    row, column, normal = rotation
+    stacks = [
+        [
+            Frame(Path(), f"{echo}.{index}", None, (96, 96), tuple(normal * depth + 40 * row), (*row, *column), (1, 1), None,
+                  (1, 0), frozenset(), (echo, 0, index), random.random())
+            for index, depth in enumerate(np.cumsum(steps))
+        ]
+        for echo in range(echoes)
+    ]  # fmt: skip
+    frames = [frame for stack in stacks for frame in stack]
+    random.shuffle(frames)
+    assert split_stacks(frames) == stacks
+
+
+@given(rotation=rotations, spacing=st.tuples(*[st.floats(0.4, 7)] * 3), index=st.tuples(*[st.integers(0, 3)] * 3))
+def test_the_axes_place_each_voxel_where_its_slice_does(rotation, spacing, index):
+    volume = regular_volume(np.zeros((4, 4, 4)), spacing, rotation, np.array([5.0, -60, 20]))
+    expected = np.array([5, -60, 20]) + np.multiply(index, spacing) @ rotation
+    placed = sum(axis.direction * axis.coordinates_mm[index[axis.index]] for axis in volume.axes)
+    np.testing.assert_allclose(placed, expected, atol=1e-6)
+    assert all(axis.direction[patient_axis] > 0 for patient_axis, axis in enumerate(volume.axes))
+
+
+@given(steps=st.lists(st.floats(0.5, 9), min_size=2, max_size=20), sign=st.sampled_from([1, -1]), at=st.floats(0, 1))
+def test_resampling_follows_true_positions(steps, sign, at):
+    source = sign * np.cumsum(steps)
+    target = np.array([source[0] + at * (source[-1] - source[0])])
+    np.testing.assert_allclose(linear_weights(source, target, 1.0) @ source, target, atol=1e-3)
+
+
+def test_a_four_dimensional_or_broken_nifti_is_refused(tmp_path):
+    sitk.WriteImage(sitk.GetImageFromArray(np.ones((3, 12, 8, 8), np.int16), isVector=False), tmp_path / "time.nii")
+    (tmp_path / "broken.nii.gz").write_bytes(b"no image")
+    assert "three-dimensional" in read_series([tmp_path / "time.nii"])[0].reason
+    assert "not a readable" in read_series([tmp_path / "broken.nii.gz"])[0].reason
