@@ -241,8 +241,8 @@ def test_frames_in_any_order_give_the_same_ordered_stacks(rotation, steps, echoe
     row, column, normal = rotation
     stacks = [
         [
-            Frame(Path(), f"{echo}.{index}", None, (96, 96), tuple(normal * depth + 40 * row), (*row, *column), (1, 1), None,
-                  (1, 0), frozenset(), (echo, 0, index), random.random())
+            Frame(Path(), f"{echo}.{index}", None, (96, 96), tuple(normal * depth + 40 * row), (*row, *column),
+                  (1, 1), None, (1, 0), frozenset(), (echo, 0, index), random.random())
             for index, depth in enumerate(np.cumsum(steps))
         ]
         for echo in range(echoes)

@@ -71,6 +71,10 @@ def test_health_fails_on_a_dead_worker_or_an_old_report_and_metrics_name_nobody(
         bench.receive(tumor()).wait()
         assert client.get("/health").status_code == 503
         metrics = client.get("/metrics").text
-    for line in ('pending_deliveries{destination="pacs"} 1.0', 'verdicts{verdict="tumor_suspected"} 1.0', "ready_workers 1.0"):
+    for line in (
+        'pending_deliveries{destination="pacs"} 1.0',
+        'verdicts{verdict="tumor_suspected"} 1.0',
+        "ready_workers 1.0",
+    ):
         assert f"pacs_node_{line}" in metrics
     assert "sample" not in metrics.lower()

@@ -26,13 +26,19 @@ class Analyzer:
 
     def conclude(self, assessments):
         reason = assessments[0]["reason"]
-        return {"verdict": "not_analyzed" if reason else "indeterminate", "reason": reason, "findings": [], "out_of_scope": False}
+        verdict = "not_analyzed" if reason else "indeterminate"
+        return {"verdict": verdict, "reason": reason, "findings": [], "out_of_scope": False}
 """
 
 
 @pytest.fixture
 def fragile_bundle(tmp_path):
-    contents = (json.dumps({"name": "Fragile", "version": "9", "analyzer_api": 1}), "plain_analyzer: {_target_: scripts.Analyzer}", "", "")
+    contents = (
+        json.dumps({"name": "Fragile", "version": "9", "analyzer_api": 1}),
+        "plain_analyzer: {_target_: scripts.Analyzer}",
+        "",
+        "",
+    )
     for name, content in (*zip(REQUIRED_FILES, contents, strict=True), ("scripts/__init__.py", FRAGILE)):
         (tmp_path / "bundle" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "bundle" / name).write_text(content)

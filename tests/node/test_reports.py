@@ -22,12 +22,16 @@ from tests.bench import Bench
 from tests.peers import program, required
 from tests.studies import LESION_CENTER_MM, enhanced, healthy, localizer, report_text, tumor
 
-WITH_SEGMENTATION = [{"name": "off", "aet": "OFF", "host": "127.0.0.1", "port": 1, "outputs": ["segmentation"], "verdicts": []}]
+WITH_SEGMENTATION = [
+    {"name": "off", "aet": "OFF", "host": "127.0.0.1", "port": 1, "outputs": ["segmentation"], "verdicts": []}
+]
 PIXELMED = "/usr/share/java/pixelmed.jar"
 
 
 def objects(bench):
-    return {path.name: path for path in bench.spool.report_folder(bench.record.key, len(bench.record.reports)).iterdir()}
+    return {
+        path.name: path for path in bench.spool.report_folder(bench.record.key, len(bench.record.reports)).iterdir()
+    }
 
 
 def dciodvfy_errors(path):
@@ -63,12 +67,29 @@ def test_dciodvfy_finds_no_error_in_any_kind(kinds):
 
 
 @pytest.mark.parametrize(
-    "name", ["tumor/sr", "enhanced/sr", "negative/sr", "indeterminate/sr", "not_analyzed/sr", "tumor/enhanced_sr", "negative/basic_text_sr"]
+    "name",
+    [
+        "tumor/sr",
+        "enhanced/sr",
+        "negative/sr",
+        "indeterminate/sr",
+        "not_analyzed/sr",
+        "tumor/enhanced_sr",
+        "negative/basic_text_sr",
+    ],
 )
 def test_pixelmed_finds_no_error(kinds, name):
     required(os.path.exists(PIXELMED), "PixelMed is not installed")
     limits = [f"-Djdk.xml.xpath{limit}Limit=0" for limit in ("TotalOp", "ExprOp", "ExprGrp")]
-    command = [program("java"), "-XX:TieredStopAtLevel=1", *limits, "-cp", PIXELMED, "com.pixelmed.validate.DicomSRValidator", kinds[name]]
+    command = [
+        program("java"),
+        "-XX:TieredStopAtLevel=1",
+        *limits,
+        "-cp",
+        PIXELMED,
+        "com.pixelmed.validate.DicomSRValidator",
+        kinds[name],
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "IOD validation complete" in result.stdout
     assert [line for line in (result.stdout + result.stderr).splitlines() if "Error" in line or "Illegal" in line] == []
@@ -84,9 +105,18 @@ def test_dsr2html_renders_each_report_with_its_verdict(kinds):
 
 def test_a_report_says_no_more_than_is_known(kinds):
     found, negative = (report_text(pydicom.dcmread(kinds[name])) for name in ("tumor/sr", "negative/sr"))
-    for phrase in ("Most like glioma, of the three types known", "edema included", "not the patient's risk", "No prior study"):
+    for phrase in (
+        "Most like glioma, of the three types known",
+        "edema included",
+        "not the patient's risk",
+        "No prior study",
+    ):
         assert phrase in found
-    for phrase in ("Small lesions, strokes and bleeds are not ruled out", "Only series without contrast", "skipped, localizer"):
+    for phrase in (
+        "Small lesions, strokes and bleeds are not ruled out",
+        "Only series without contrast",
+        "skipped, localizer",
+    ):
         assert phrase in negative
     assert "normal" not in negative.lower()
     assert all("PCNN and MPFAN" in text and "used, as" in text for text in (found, negative))
@@ -108,7 +138,9 @@ def test_case_14_box_and_segmentation_point_at_the_right_frame(kinds):
         [group.DerivationImageSequence[0].SourceImageSequence[0] for group in seg.PerFrameFunctionalGroupsSequence]
         for seg in (classic, framed)
     ]
-    assert [source.ReferencedSOPInstanceUID for source in sources[0]] == [order[s.ReferencedFrameNumber - 1] for s in sources[1]]
+    assert [source.ReferencedSOPInstanceUID for source in sources[0]] == [
+        order[s.ReferencedFrameNumber - 1] for s in sources[1]
+    ]
     volume = hd.seg.segread(kinds["tumor/segmentation-1"]).get_volume(combine_segments=True)
     (index,) = volume.map_reference_to_indices(np.array([LESION_CENTER_MM]), round_output=True)
     assert volume.array[tuple(index)] == 1
@@ -132,7 +164,8 @@ def test_a_slice_is_hung_the_same_way_however_it_is_stored(order, signs):
     assert picture.getpixel((480, 480 if order[0] == 2 else 160)) == (255, 255, 255)
 
 
-TYPE_2 = "PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime StudyID AccessionNumber ReferringPhysicianName"
+TYPE_2 = "PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime StudyID AccessionNumber"
+TYPE_2 += " ReferringPhysicianName"
 
 
 @pytest.mark.parametrize(
@@ -172,7 +205,9 @@ def test_case_21_a_name_keeps_its_bytes_and_its_character_set(make_bench, charse
 def test_case_22_the_issuer_of_the_patient_id_is_kept(make_bench):
     qualifier = pydicom.Dataset()
     qualifier.UniversalEntityID, qualifier.UniversalEntityIDType = "1.2.3", "ISO"
-    bench = make_bench().receive(tumor(IssuerOfPatientID="SITE", IssuerOfPatientIDQualifiersSequence=[qualifier])).wait()
+    bench = (
+        make_bench().receive(tumor(IssuerOfPatientID="SITE", IssuerOfPatientIDQualifiersSequence=[qualifier])).wait()
+    )
     for written in map(pydicom.dcmread, objects(bench).values()):
         assert (written.IssuerOfPatientID, written.IssuerOfPatientIDQualifiersSequence) == ("SITE", [qualifier])
 
@@ -182,5 +217,9 @@ def test_case_23_any_score_is_a_short_decimal_string(make_bench, monkeypatch, sc
     bench = make_bench()
     conclude = bench.analysis.conclude
     monkeypatch.setattr(bench.analysis, "conclude", lambda assessments: conclude(assessments) | {"score": score})
-    numbers = [str(element.value) for element in bench.receive(healthy()).wait().report.iterall() if element.keyword == "NumericValue"]
+    numbers = [
+        str(element.value)
+        for element in bench.receive(healthy()).wait().report.iterall()
+        if element.keyword == "NumericValue"
+    ]
     assert numbers == [text] == [wording.score_text(score)]

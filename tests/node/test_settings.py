@@ -67,7 +67,11 @@ def test_a_destination_that_a_sender_names_gets_no_other_senders_studies():
     address = {"aet": "PACS", "host": "127.0.0.1", "port": 104}
     settings = Settings(
         senders=[{"aet": "A", "address": "127.0.0.1", "send_to": ["site"]}, {"aet": "B", "address": "127.0.0.1"}],
-        destinations=[address | {"name": "site"}, address | {"name": "main"}, address | {"name": "all", "all_senders": True}],
+        destinations=[
+            address | {"name": "site"},
+            address | {"name": "main"},
+            address | {"name": "all", "all_senders": True},
+        ],
     )
     names = [[d.name for d in routes(settings, [key])] for key in (*(s.key for s in settings.senders), ANYONE)]
     assert names == [["site", "all"], ["main", "all"], ["main", "all"]]

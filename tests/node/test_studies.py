@@ -127,12 +127,13 @@ def test_case_16_a_lost_series_bars_a_negative_but_not_a_finding(bench):
     ("images", "reports"),
     [
         (lambda: healthy(SOPClassUID=uid.CTImageStorage, Modality="CT"), []),
-        (lambda: localizer() + healthy(BodyPartExamined="KNEE"), []),
-        (lambda: series(phantom_volume()), []),
+        (lambda: changed(localizer() + healthy(), BodyPartExamined="KNEE"), []),
+        (lambda: series(phantom_volume(), BodyPartExamined=...), []),
+        (lambda: series(phantom_volume()), ["Not analyzed"]),
         (localizer, ["Not analyzed"]),
         (lambda: healthy()[:1], ["Not analyzed"]),
     ],
-    ids=["CT", "knee", "phantom", "localizer alone", "one image"],
+    ids=["CT", "knee", "phantom", "phantom marked as a brain", "localizer alone", "one image"],
 )
 def test_only_a_study_that_is_surely_out_of_scope_gets_no_report(bench, pacs, images, reports):
     assert bench.receive(images()).wait().outcome.verdict == "not_analyzed"

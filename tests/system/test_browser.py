@@ -15,7 +15,11 @@ from tests.peers import Orthanc, free_port, program, required
 from tests.studies import ROOT, encoded, enhanced, healthy, localizer, tumor
 
 OHIF = Path(os.environ.get("OHIF_DIST", ROOT / "build/ohif/package/dist"))
-LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--enable-unsafe-swiftshader"]
+LOOPBACK_ONLY = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-quic",
+    "--enable-unsafe-swiftshader",
+]
 expect.set_options(timeout=30_000)
 
 
@@ -27,7 +31,9 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(viewport={"width": 1400, "height": 860}, service_workers="block", ignore_https_errors=True) as context:
+    with browser.new_context(
+        viewport={"width": 1400, "height": 860}, service_workers="block", ignore_https_errors=True
+    ) as context:
         page = context.new_page()
         page.set_default_timeout(30_000)
         page.errors = []
@@ -61,7 +67,9 @@ def test_an_administrator_logs_in_over_tls_reads_a_study_and_uses_both_buttons(p
         screenshot(page, "console-study")
         for button, reports in (("Resend", 4), ("Analyze again", 5)):
             page.get_by_role("button", name=button).click()
-            expect(page.get_by_role("status")).to_contain_text("Queued for pacs" if button == "Resend" else "Queued for analysis")
+            expect(page.get_by_role("status")).to_contain_text(
+                "Queued for pacs" if button == "Resend" else "Queued for analysis"
+            )
             bench.wait(3)
             assert len(pacs.reports) == reports
         page.get_by_role("button", name="Log out").click()
@@ -78,7 +86,7 @@ def orthanc(tmp_path_factory):
 
 @pytest.fixture
 def open_in_ohif(page, orthanc, tmp_path, analysis):
-    """Store a study and its report in Orthanc, and open the report. The viewer's files are served at Orthanc's origin."""
+    """Store a study and its report in Orthanc, and open the report. The viewer is served at Orthanc's origin."""
     roots = dict.fromkeys(("qidoRoot", "wadoRoot"), f"{orthanc.url}/dicom-web")
     source = {"namespace": "@ohif/extension-default.dataSourcesModule.dicomweb", "sourceName": "orthanc"}
     config = {
@@ -88,13 +96,22 @@ def open_in_ohif(page, orthanc, tmp_path, analysis):
         "showStudyList": True,
         "investigationalUseDialog": {"option": "never"},
         "defaultDataSourceName": "orthanc",
-        "dataSources": [source | {"configuration": roots | {"imageRendering": "wadors", "thumbnailRendering": "wadors", "enableStudyLazyLoad": True}}],
+        "dataSources": [
+            source
+            | {
+                "configuration": roots
+                | {"imageRendering": "wadors", "thumbnailRendering": "wadors", "enableStudyLazyLoad": True}
+            }
+        ],
     }
 
     def serve(route):
         name = route.request.url.removeprefix(f"{orthanc.url}/").partition("?")[0]
         if name in ("app-config.js", "init-service-worker.js"):
-            route.fulfill(body=f"window.config = {json.dumps(config)}" if name == "app-config.js" else "", content_type="text/javascript")
+            route.fulfill(
+                body=f"window.config = {json.dumps(config)}" if name == "app-config.js" else "",
+                content_type="text/javascript",
+            )
         else:
             route.fulfill(path=OHIF / name if (OHIF / name).is_file() else OHIF / "index.html")
 
@@ -115,7 +132,11 @@ def open_in_ohif(page, orthanc, tmp_path, analysis):
 
 @pytest.mark.parametrize(
     ("verdict", "images"),
-    [("No tumor detected", lambda: healthy("Well")), ("Indeterminate", lambda: healthy("Half")[:20]), ("Not analyzed", lambda: localizer("Scout"))],
+    [
+        ("No tumor detected", lambda: healthy("Well")),
+        ("Indeterminate", lambda: healthy("Half")[:20]),
+        ("Not analyzed", lambda: localizer("Scout")),
+    ],
 )
 def test_ohif_shows_a_report_without_findings_as_text(page, open_in_ohif, verdict, images):
     open_in_ohif(images())
@@ -136,7 +157,8 @@ def test_ohif_draws_the_box_on_the_right_slice(page, open_in_ohif, kind):
     assert drawing.locator("path, polyline, rect").count()
     shown = page.evaluate("""() => {
         const {viewportGridService, cornerstoneViewportService} = window.services;
-        return cornerstoneViewportService.getCornerstoneViewport(viewportGridService.getActiveViewportId()).getCurrentImageId();
+        const id = viewportGridService.getActiveViewportId();
+        return cornerstoneViewportService.getCornerstoneViewport(id).getCurrentImageId();
     }""")
     assert shown.endswith(f"/instances/{finding.sop_instance_uid}/frames/{finding.frame or 1}")
     screenshot(page, f"ohif-{kind}")

@@ -40,7 +40,12 @@ def test_analyze_takes_folders_zips_and_nifti_and_changes_nothing(tmp_path):
 
     result = run_cli("analyze", inputs, "--json", "--out", tmp_path / "out")
     zipped, cut, folder, nifti = lines = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [line["verdict"] for line in lines] == ["tumor_suspected", "indeterminate", "no_tumor_detected", "tumor_suspected"]
+    assert [line["verdict"] for line in lines] == [
+        "tumor_suspected",
+        "indeterminate",
+        "no_tumor_detected",
+        "tumor_suspected",
+    ]
     assert "Skipped 1 file(s)" in result.stderr and "cut short" in cut["reason"]
     assert {"study_uid", "verdict", "score", "tumor_type", "series", "findings"} <= set(folder)
     assert {"uid", "used", "reason"} <= set(folder["series"][0])
@@ -107,4 +112,6 @@ def test_inputs_past_the_limits_are_refused_under_a_memory_cap(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.dcm", encoded(giant))
         archive.filelist[0].file_size = 1 << 40
-    assert "expands to more than 8192 MB" in run_cli("analyze", tmp_path / "bomb.zip", preexec_fn=under_memory_cap).stderr
+    assert (
+        "expands to more than 8192 MB" in run_cli("analyze", tmp_path / "bomb.zip", preexec_fn=under_memory_cap).stderr
+    )

@@ -26,15 +26,25 @@ def test_storescu_to_the_node_to_orthanc(tmp_path, serve, node_port):
     with Orthanc().running(tmp_path) as orthanc, serve("--send-to", orthanc.address):
         for study in ("glioblastoma", "healthy"):
             for called, port in (("ORTHANC", orthanc.dicom_port), ("BRAINAI", node_port)):
-                subprocess.run([program("storescu"), "-xt", "+sd", "-aec", called, "127.0.0.1", str(port), SAMPLES / study], check=True)
+                subprocess.run(
+                    [program("storescu"), "-xt", "+sd", "-aec", called, "127.0.0.1", str(port), SAMPLES / study],
+                    check=True,
+                )
         wait_for(lambda: len(orthanc.series("SR") + orthanc.series("OT")) == 3)
         assert (len(orthanc.get("patients")), len(orthanc.get("studies"))) == (2, 2)
         found = set()
         for series in orthanc.series("SR") + orthanc.series("OT"):
             patient = orthanc.get(f"series/{series['ID']}/patient")["MainDicomTags"]["PatientID"]
             found.add((patient, series["MainDicomTags"]["Modality"], series["MainDicomTags"]["SeriesDescription"]))
-            (tmp_path / "got.dcm").write_bytes(requests.get(f"{orthanc.url}/instances/{series['Instances'][0]}/file").content)
-            assert "Error" not in subprocess.run([program("dciodvfy"), tmp_path / "got.dcm"], capture_output=True, text=True).stderr
+            (tmp_path / "got.dcm").write_bytes(
+                requests.get(f"{orthanc.url}/instances/{series['Instances'][0]}/file").content
+            )
+            assert (
+                "Error"
+                not in subprocess.run(
+                    [program("dciodvfy"), tmp_path / "got.dcm"], capture_output=True, text=True
+                ).stderr
+            )
     assert found == {
         ("SAMPLE-GLIOBLASTOMA", "SR", "AI research: Tumor suspected"),
         ("SAMPLE-GLIOBLASTOMA", "OT", "AI research: Tumor suspected"),
@@ -43,7 +53,9 @@ def test_storescu_to_the_node_to_orthanc(tmp_path, serve, node_port):
 
 
 def test_cases_21_and_22_orthanc_shows_one_patient_with_one_name(tmp_path, make_bench):
-    images = tumor(SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName="Test^Name=試験^名前", IssuerOfPatientID="SITE")
+    images = tumor(
+        SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName="Test^Name=試験^名前", IssuerOfPatientID="SITE"
+    )
     with Orthanc().running(tmp_path) as orthanc:
         orthanc.upload(encoded(images[0]))
         make_bench(destinations=[orthanc.address]).receive(images).wait()
@@ -55,10 +67,13 @@ def test_cases_21_and_22_orthanc_shows_one_patient_with_one_name(tmp_path, make_
 def test_stow_rs_with_tls_and_a_token(tmp_path, make_bench, certificates):
     """A proxy ends TLS, as in most hospitals. The HTTPS server in Debian 12's Orthanc crashes."""
     (tmp_path / "token.lua").write_text(
-        "function IncomingHttpRequestFilter(method, uri, ip, user, headers) return headers['authorization'] == 'Bearer right' end"
+        "function IncomingHttpRequestFilter(method, uri, ip, user, headers) "
+        "return headers['authorization'] == 'Bearer right' end"
     )
     orthanc, port = Orthanc(), free_port()
-    listen = f"OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,verify=0,cert={certificates}/peer.pem,key={certificates}/peer.key"
+    listen = (
+        f"OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,verify=0,cert={certificates}/peer.pem,key={certificates}/peer.key"
+    )
     with (
         orthanc.running(tmp_path, LuaScripts=[str(tmp_path / "token.lua")]),
         started([program("socat"), listen, f"TCP:127.0.0.1:{orthanc.http_port}"], tmp_path / "proxy.log"),
@@ -70,16 +85,28 @@ def test_stow_rs_with_tls_and_a_token(tmp_path, make_bench, certificates):
         assert "TLS failed" in distrustful.receive(healthy()).wait().record.deliveries[0].error
         bench = make_bench(destinations=destinations, tls={"authorities": certificates / "ca.pem"})
         right, wrong = bench.receive(tumor()).wait().record.deliveries
-        stored = requests.get(f"{url}/instances", headers={"Authorization": "Bearer right"}, verify=certificates / "ca.pem").json()
+        stored = requests.get(
+            f"{url}/instances", headers={"Authorization": "Bearer right"}, verify=certificates / "ca.pem"
+        ).json()
     assert (right.state, wrong.state, len(stored)) == ("delivered", "pending", 2)
     assert "403" in wrong.error
 
 
 def test_the_documented_lua_script_routes_brain_mr_without_a_loop(tmp_path, serve, node_port):
-    (tmp_path / "route.lua").write_text(re.search(r"```lua\n(.*?)```", (ROOT / "docs/connecting.md").read_text(), re.S)[1])
-    routing = {"LuaScripts": [str(tmp_path / "route.lua")], "StableAge": 2, "DicomModalities": {"brainai": ["BRAINAI", "127.0.0.1", node_port]}}
+    (tmp_path / "route.lua").write_text(
+        re.search(r"```lua\n(.*?)```", (ROOT / "docs/connecting.md").read_text(), re.S)[1]
+    )
+    routing = {
+        "LuaScripts": [str(tmp_path / "route.lua")],
+        "StableAge": 2,
+        "DicomModalities": {"brainai": ["BRAINAI", "127.0.0.1", node_port]},
+    }
     with Orthanc().running(tmp_path, **routing) as orthanc, serve("--send-to", orthanc.address):
-        push(orthanc.dicom_port, healthy("Knee", BodyPartExamined="KNEE", StudyDescription="MRI knee")[:3] + tumor(), called="ORTHANC")
+        push(
+            orthanc.dicom_port,
+            healthy("Knee", BodyPartExamined="KNEE", StudyDescription="MRI knee")[:3] + tumor(),
+            called="ORTHANC",
+        )
         wait_for(lambda: "no further report" in (tmp_path / "node.log").read_text())
         assert len(orthanc.series("SR")) == len(list((tmp_path / "data/records").iterdir())) == 1
 
@@ -87,7 +114,9 @@ def test_the_documented_lua_script_routes_brain_mr_without_a_loop(tmp_path, serv
 def test_pull_by_each_key_with_c_get_and_c_move_and_resume(tmp_path, serve, node_port):
     known = {"DicomModalities": {"brainai": ["BRAINAI", "127.0.0.1", node_port]}}
     with Orthanc().running(tmp_path, **known) as orthanc, serve("--send-to", orthanc.address, "--quiet-seconds", 600):
-        images = tumor("A", AccessionNumber="=1+1") + healthy("B", StudyDate="20200301") + healthy("C", StudyDate="20210101")
+        images = (
+            tumor("A", AccessionNumber="=1+1") + healthy("B", StudyDate="20200301") + healthy("C", StudyDate="20210101")
+        )
         push(orthanc.dicom_port, images, called="ORTHANC")
 
         def pull(*arguments):
@@ -100,7 +129,10 @@ def test_pull_by_each_key_with_c_get_and_c_move_and_resume(tmp_path, serve, node
             return sum(trail.read_text().count('"received"') for trail in (tmp_path / "data/audit").iterdir())
 
         assert pull("--accession", "=1+1") == [("'=1+1", "tumor_suspected")]
-        assert pull("--since", "2020-01-01", "--until", "2020-12-31", "--move") == [("'=1+1", "tumor_suspected"), ("B", "no_tumor_detected")]
+        assert pull("--since", "2020-01-01", "--until", "2020-12-31", "--move") == [
+            ("'=1+1", "tumor_suspected"),
+            ("B", "no_tumor_detected"),
+        ]
         assert (received(), orthanc.series("SR")) == (25 + 36, [])
         assert pull("--patient-id", "SAMPLE-C", "--send") == [("C", "no_tumor_detected")]
         assert len(wait_for(lambda: orthanc.series("SR"))) == 1

@@ -26,7 +26,13 @@ def database_url():
             shutil.chown(folder, user)
 
         def run(name, *arguments):
-            subprocess.run([programs / name, "-D", f"{folder}/db", *arguments], user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [programs / name, "-D", f"{folder}/db", *arguments],
+                user=user,
+                cwd=folder,
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
 
         run("initdb", "--auth=trust", "--username=node", "--no-sync")
         run("pg_ctl", "-o", f"-p {port} -k {folder} -h 127.0.0.1", "-l", f"{folder}/log", "start")
@@ -39,7 +45,8 @@ def database_url():
 def test_two_workers_share_the_load_and_one_finishes_the_others_studies(tmp_path, database_url, pacs):
     port, logs = free_port(), [tmp_path / "first.log", tmp_path / "second.log"]
     (tmp_path / "pacs-node.toml").write_text(
-        f'port = {port}\ndata_dir = "data"\nquiet_seconds = 1\ndestinations = ["{pacs.address}"]\ndatabase_url = "{database_url}"\n'
+        f'port = {port}\ndata_dir = "data"\nquiet_seconds = 1\ndestinations = ["{pacs.address}"]\n'
+        f'database_url = "{database_url}"\n'
     )
     with ExitStack() as stack, psycopg.connect(database_url, autocommit=True) as database:
 

@@ -13,7 +13,11 @@ from pacs_node.receive.listener import Listener
 from tests.peers import connect, run_cli
 from tests.studies import SHARED
 
-REASONS = {"mosaic/fMRI": "functional", "no pixel data": "not an image", "phantom": ("not a brain", "localizer", "functional")}
+REASONS = {
+    "mosaic/fMRI": "functional",
+    "no pixel data": "not an image",
+    "phantom": ("not a brain", "localizer", "functional"),
+}
 REASONS |= {"not brain": "not a brain", "secondary capture (name must survive)": "secondary capture"}
 
 
@@ -28,17 +32,23 @@ def test_each_series_gets_the_expected_handling(scanner_files, analysis):
         if action == "skip":
             words = REASONS.get(detail, detail)
             assert not assessment.get("used"), row["folder"]
-            assert any(word in assessment["reason"] for word in ([words] if isinstance(words, str) else words)), row["folder"]
+            assert any(word in assessment["reason"] for word in ([words] if isinstance(words, str) else words)), row[
+                "folder"
+            ]
         else:
             statuses = {candidate["status"] for candidate in assessment["candidates"]}
-            assert assessment["used"] and ("suspected" in statuses if detail == "tumor" else not statuses), row["folder"]
+            assert assessment["used"] and ("suspected" in statuses if detail == "tumor" else not statuses), row[
+                "folder"
+            ]
 
 
 def test_every_file_is_accepted_and_the_node_agrees_with_analyze(scanner_files, bench, pacs, monkeypatch):
     monkeypatch.setattr(_config, "STORE_SEND_CHUNKED_DATASET", True)
     paths = sorted(scanner_files.glob("*/*/*"))
     metas = [pydicom.filereader.read_file_meta_info(path) for path in paths]
-    contexts = [build_context(*pair) for pair in {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}]
+    contexts = [
+        build_context(*pair) for pair in {(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID) for meta in metas}
+    ]
     with Listener(bench.settings, bench.spool), connect(bench.settings.port, contexts) as association:
         assert {association.send_c_store(path).get("Status") for path in paths} == {0}
     result = run_cli("analyze", scanner_files, "--json", "--out", "reports")

@@ -30,7 +30,9 @@ def serve(tmp_path, port, pacs):
 
 
 def analysis_child(node):
-    return next((child for child in psutil.Process(node.pid).children() if "spawn_main" in " ".join(child.cmdline())), None)
+    return next(
+        (child for child in psutil.Process(node.pid).children() if "spawn_main" in " ".join(child.cmdline())), None
+    )
 
 
 def test_case_24_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, tmp_path):
@@ -79,9 +81,22 @@ def test_the_analysis_process_comes_back_and_sigterm_drains(serve, port, pacs, t
 
 def test_a_whole_run_reaches_only_its_peers_and_leaks_no_patient_data(serve, port, pacs, tmp_path):
     trace = tmp_path / "trace"
-    launcher = [program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendmsg,sendmmsg,sendto", "-s", "0", "-o", trace, *PACS_NODE]
+    launcher = [
+        program("strace"),
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,sendmsg,sendmmsg,sendto",
+        "-s",
+        "0",
+        "-o",
+        trace,
+        *PACS_NODE,
+    ]
     # A first start, with nothing cached. OpenVINO's usage reporting would keep quiet if it saw CI.
-    environment = {name: value for name, value in os.environ.items() if name != "CI"} | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    environment = {name: value for name, value in os.environ.items() if name != "CI"} | {
+        "XDG_CACHE_HOME": str(tmp_path / "cache")
+    }
     with serve(launcher=launcher, env=environment) as tracer:
         (node,) = psutil.Process(tracer.pid).children()
         try:
