@@ -21,11 +21,11 @@ shares:
   beside_lesion: 17
   stripped_lesion: 7
   stripped_clear: 2
-  picture_lesion: 21
+  picture_lesion: 24
   picture_clear: 6
   healthy: 13
-  not_brain: 3
-  pasted: 9
+  not_brain: 4
+  pasted: 10
   phantom: 1
   echo_planar: 1
   subtraction: 0.7

@@ -107,5 +107,5 @@ def _entry(row: dict[str, str], folder: Path, place: str, source_sequences: dict
         source=source,
         subject=subject,
         study=row.get("study") or row["image"],
-        has_skull=choice("skull", ("0", "1"), "1") == "1",
+        has_skull=choice("skull", ("0", "1", "0.0", "1.0"), "1").startswith("1"),
     )

@@ -9,8 +9,9 @@ from .results import Candidate, Evidence, Finding, Model, Outcome, SeriesResult,
 Conclude = Callable[[list[dict[str, Any]]], dict[str, Any]]
 
 
-def merge_purged(purged: Sequence[SeriesResult], present: Sequence[SeriesResult]) -> list[SeriesResult]:
+def merge_purged(series: Sequence[SeriesResult]) -> list[SeriesResult]:
     """A purged series stands until all its images come again. Meanwhile, some of them coming again add nothing."""
+    purged, present = [one for one in series if one.purged], [one for one in series if not one.purged]
     standing = [
         old for old in purged if not any(new.key == old.key and new.instances >= old.instances for new in present)
     ]

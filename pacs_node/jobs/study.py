@@ -60,7 +60,7 @@ def _analyze_and_close(
     again = any(request.sender == AGAIN for request in requests)
     stored = spool.read_series(key)
     present = _examine(analysis, images, [] if again else stored)
-    series = merge_purged([one for one in stored if one.purged], present)
+    series = merge_purged([one for one in stored if one.purged] + present)
     if (kept := [one for one in series if one.purged] + present) != stored:
         spool.write_series(key, kept)
     front = read_front(_find_file(images, lead_series(present).latest_file))

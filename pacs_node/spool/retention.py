@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from ..analyze.study import merge_purged
 from ..settings import Retention
 from .layout import Spool, list_names, list_studies
 from .records import Record
@@ -32,7 +33,8 @@ def _purge_study(spool: Spool, record: Record, retention: Retention, age_days: f
     images_days = retention.images_days if record.reports else retention.out_of_scope_days
     if age_days >= (retention.set_aside_days if record.set_aside else images_days):
         if not record.images_purged:
-            spool.write_series(record.key, [series.without_images() for series in spool.read_series(record.key)])
+            counted = merge_purged(spool.read_series(record.key))
+            spool.write_series(record.key, [series.without_images() for series in counted])
         record.images_purged = True
     for report in record.reports:
         waiting = report.is_undelivered and (report is record.reports[-1] or bool(report.deliveries))

@@ -182,6 +182,13 @@ def test_a_veto_gives_indeterminate_and_never_a_negative(analyzer, monkeypatch):
     assert verdict(analyzer, tumor_volume()).verdict == "indeterminate"
 
 
+def test_a_veto_dismisses_only_a_doubtful_area(analyzer, monkeypatch):
+    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, doubtful_from=0, suspected_from=0.99))
+    for logit, expected in ((-20.0, "indeterminate"), (20.0, "no_tumor_detected")):
+        monkeypatch.setattr(analyzer.networks, "classifier", lambda _, logit=logit: [torch.tensor([[0, 0, 0, logit]])])
+        assert verdict(analyzer, healthy_volume()).verdict == expected
+
+
 def test_a_type_is_given_only_on_a_validated_sequence(analyzer, monkeypatch):
     monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, typed_sequences=("T2",)))
     assert lesion(analyzer, tumor_volume()).tumor_type is None

@@ -215,6 +215,21 @@ def test_case_19_absurd_geometry_is_refused(read, absurd):
     assert results and all(isinstance(result, Skipped) and result.bars_negative for result in results)
 
 
+@pytest.mark.parametrize(
+    ("syntax", "size", "claim"),
+    [
+        (uid.JPEG2000Lossless, b"\0\0\0\x56" * 2, b"\0\0\xff\xff" * 2),
+        (uid.JPEGLSLossless, b"\0\x56" * 2, b"\xff\xfe" * 2),
+    ],
+)
+def test_a_codestream_that_claims_a_giant_image_is_not_decoded(read, syntax, size, claim):
+    images = series(SMALL)
+    images[0].compress(syntax)
+    images[0].PixelData = images[0].PixelData.replace(size, claim, 1)
+    (result,) = read(images)
+    assert "claims over" in result.reason
+
+
 def test_a_deflate_bomb_is_refused(read, monkeypatch):
     monkeypatch.setattr(opening, "MAX_INFLATED_BYTES", 1 << 20)
     image = series(SMALL)[0]

@@ -151,6 +151,12 @@ def test_case_25_what_the_pacs_forwards_back_gives_no_second_report(bench, pacs,
     assert pacs.headlines == ["Tumor suspected"]
 
 
+def test_case_25_part_of_a_purged_series_coming_back_never_bars_its_negative(bench, pacs):
+    for images in (healthy(), healthy()[:3], localizer()):
+        bench.receive(images).wait().purge(days=40)
+    assert pacs.headlines == ["No tumor detected"]
+
+
 def test_case_27_an_unknown_age_is_analyzed_and_stated_and_a_child_is_not(bench, pacs):
     for patient, age in (("A", "000Y"), ("B", "017Y"), ("C", "018Y")):
         bench.receive(healthy(patient, PatientAge=age)).wait()

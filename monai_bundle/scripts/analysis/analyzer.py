@@ -17,7 +17,7 @@ from .regions import Region, find_regions
 from .results import Assessment, Candidate, Status
 from .verdict import conclude
 
-MAX_BRAIN_HALF_HEIGHT_MM = 75.0
+BRAIN_CENTER_DEPTH_MM = 75.0
 
 
 class Analyzer:
@@ -43,7 +43,7 @@ class Analyzer:
         whole, small = coverage.shows_whole_brain(scan.head), admission.is_small_field(volume)
         extent = "a small field, in which small lesions are not assessed" if small else "covers only part of the brain"
         center_mm = scan.head.bounds_mm.mean(1)
-        center_mm[Z] = max(center_mm[Z], scan.head.bounds_mm[Z, 1] - MAX_BRAIN_HALF_HEIGHT_MM)
+        center_mm[Z] = max(center_mm[Z], scan.head.bounds_mm[Z, 1] - BRAIN_CENTER_DEPTH_MM)
         x, y, z = (center_mm @ [axis.direction for axis in scan.head.axes]).tolist()
         return Assessment(
             used=True,
@@ -57,15 +57,17 @@ class Analyzer:
         )
 
     def judge(self, scan: Scan, region: Region) -> tuple[float, Status | None, Naming | None]:
-        """A region's score and, if that is too high for a negative, its status and the classifier's opinion."""
+        """A region's score, its status unless it is dismissed, and the classifier's opinion if that was asked."""
         limits = self.calibration
         score = limits.score(region.peak)
         if score < limits.doubtful_from:
             return score, None, None
         naming = self.networks.name(scan, region)
+        vetoed = naming.no_tumor >= limits.veto_from
         if score < limits.suspected_from:
-            return score, "doubtful", naming
-        return score, "vetoed" if naming.no_tumor >= limits.veto_from else "suspected", naming
+            return score, None if vetoed else "doubtful", naming
+        # The classifier knows no metastasis, so it cannot clear a strong detection.
+        return score, "vetoed" if vetoed else "suspected", naming
 
     def find(self, volume: Volume, scan: Scan, sequence: str) -> tuple[float, tuple[Candidate, ...]]:
         """The volume's score, and its candidates."""

@@ -7,7 +7,7 @@ from ..volumes.volume import Floats, Volume
 
 MAX_GAP_MM = 10.0
 MAX_MISSING_SHARE = 0.2
-MIN_SPAN_MM = (105.0, 130.0, 130.0)
+MIN_SPAN_MM = (105.0, 130.0, 135.0)
 """The least width, length and height (from the top of the head) that holds an adult's brain."""
 MAX_END_SHARE = (0.62, 0.62, 0.5)
 """How large the outermost section may be, as a share of the largest, for the brain to lie inside."""

@@ -18,6 +18,7 @@ FINE_SLICES_MM = 2.05
 MIN_RESLICED_SPAN_MM = 100.0
 CHUNK_SLICES = 16
 NAMING_SLICES = 3
+SECOND_LOOK_LOGIT = -3.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ class Networks:
         view = frame(head, Z if fine else axis)
         slices = view.cut(head.voxels, head.axes)
         chunks = slices.split(CHUNK_SLICES if self.device.type == "cpu" else 16 * CHUNK_SLICES)
-        maps, content = self.detector(torch.cat([self.detector_input(chunk) for chunk in chunks]))
+        inputs = torch.cat([self.detector_input(chunk) for chunk in chunks])
+        maps, content = self.detector(inputs)
+        # A slice that is not plainly clear is looked at again in the mirror, and the two maps are averaged.
+        if (unclear := maps[:, 0].amax((1, 2)) > SECOND_LOOK_LOGIT).any():
+            maps[unclear] = (maps[unclear] + self.detector(inputs[unclear.to(self.device)].flip(-1))[0].flip(-1)) / 2
         _check_finite(maps, content)
         fine_logits = fine_maps(maps).numpy()
         logits = blend_slices(fine_logits[:, 0], view.coordinates_mm[0])

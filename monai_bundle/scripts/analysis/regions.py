@@ -15,7 +15,9 @@ from ..volumes.volume import Floats
 
 CELL_PIXELS = 4
 GRID_CELLS = 57
-ACROSS_SLICES_MM = 4.0
+ACROSS_SLICES_MM = 7.0
+NEIGHBOR_FLOOR_LOGIT = -4.0
+MAX_BLEND_LOSS_LOGIT = 3.5
 MAX_REGIONS = 12
 SEED_LOGIT = -1.0
 
@@ -46,9 +48,13 @@ def grid_mm(view: View) -> tuple[Floats, Floats, Floats]:
 
 
 def blend_slices(logits: Floats, depths_mm: Floats) -> Floats:
-    """Average each map with its neighbors by distance: a tumor continues on the next slice, and noise does not."""
+    """Average each map with its neighbors by distance: a tumor continues on the next slice, and noise does not.
+
+    Clear neighbors can take only so much away, so that a plain lesion on a single thick slice is still found.
+    """
     weights = np.exp(-0.5 * ((depths_mm[:, None] - depths_mm) / ACROSS_SLICES_MM) ** 2).astype(np.float32)
-    return np.tensordot(weights / weights.sum(1, keepdims=True), np.maximum(logits, -6), axes=1)
+    blended = np.tensordot(weights / weights.sum(1, keepdims=True), np.maximum(logits, NEIGHBOR_FLOOR_LOGIT), axes=1)
+    return np.maximum(blended, logits - MAX_BLEND_LOSS_LOGIT)
 
 
 def find_regions(logits: Floats) -> list[Region]:

@@ -29,7 +29,7 @@ class Example:
     content: tuple[str, ...]
     label: str | None = None
     bank_index: int = -1
-    """-1 for a made-up slice."""
+    """-1 for a slice whose error is not to be noted, such as a made-up one."""
 
 
 def as_example(bank: Sequence[Slice], index: int) -> Example:
@@ -118,6 +118,8 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         item = self.bank[example.bank_index]
         if item.pool == Pool.NOT_BRAIN and augment.chance(0.5):
             return replace(example, image=synthesis.other_anatomy(example.image), bank_index=-1)
+        if item.pool == Pool.PICTURE_CLEAR:  # a few of these do show a tumor, and mining would dwell on them
+            return replace(example, bank_index=-1)
         if item.cerebrum and item.entry.sequence and item.mask is None and augment.chance(0.15):
             bright = item.entry.sequence in ("T2", "FLAIR")
             return replace(example, image=synthesis.add_white_matter_spots(example.image, item.cerebrum, bright))
@@ -128,7 +130,9 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         assert host.cerebrum and host.entry.sequence
         donor = as_example(self.bank, self.donors[host.entry.sequence].draw())
         sham = bool(augment.chance(0.2))
-        image, mask = synthesis.paste_lesion(host.image / 255, host.cerebrum, donor.image, donor.mask, sham)
+        # Small lesions are made only of enhancing ones: on T2 and FLAIR they would be white matter spots.
+        scale = augment.uniform(0.3 if donor.content == ("T1c",) else 0.55, 1.1)
+        image, mask = synthesis.paste_lesion(host.image / 255, host.cerebrum, donor.image, donor.mask, scale, sham)
         return Example(image, mask, DONOR_SEQUENCES[host.entry.sequence])
 
     def _echo_planar(self) -> Example:

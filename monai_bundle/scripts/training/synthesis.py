@@ -33,7 +33,9 @@ def _sample(layers: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return functional.grid_sample(layers[None], grid[None], align_corners=False)[0]
 
 
-def paste_lesion(host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, sham: bool) -> tuple[Tensor, Tensor]:
+def paste_lesion(
+    host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, scale: Tensor, sham: bool
+) -> tuple[Tensor, Tensor]:
     """Blend a donor's lesion into the host's brain, pushing the tissue aside. Returns the image and its mask.
 
     A ``sham`` blends in the host's own other side under the same outline, so that a seam alone is no sign of tumor.
@@ -41,7 +43,7 @@ def paste_lesion(host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor
     area = outline.sum()
     donor_row, donor_column = (ROWS * outline).sum() / area, (COLUMNS * outline).sum() / area
     radius = (area / torch.pi).sqrt()
-    scale = torch.minimum(uniform(0.55, 1.1), 0.6 * min(cerebrum[2:]) / radius).clamp(min=5 / radius).clamp(max=1.5)
+    scale = torch.minimum(scale, 0.6 * min(cerebrum[2:]) / radius).clamp(min=5 / radius).clamp(max=1.5)
     row, column = _point_in(cerebrum, 0.85)
     down, across = ROWS - row, COLUMNS - column
     angle = uniform(0, 2 * torch.pi)

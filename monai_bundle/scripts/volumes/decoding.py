@@ -1,5 +1,6 @@
 """Decoding a stack's pixels into a volume."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import generate_frames
 from pydicom.pixels import iter_pixels
 
 from .elements import number, text
 from .instances import Frame
-from .limits import MAX_EXTENT_MM, check_geometry
+from .limits import MAX_EXTENT_MM, MAX_SIDE_PIXELS, check_geometry
 from .opening import open_dataset
 from .volume import UnusableImageError, Volume
 
@@ -30,6 +32,8 @@ DECODERS = {
     uid.JPEGBaseline8Bit: "pillow",
 }
 """The tested pydicom plugin for each transfer syntax. Lossy ones come last: a receiver prefers them in this order."""
+CLAIMED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{4})(.{4})|\xff[\xc0-\xc3\xf7]\0.{2}(..)(..)", re.DOTALL)
+"""The two sides in JPEG 2000's SIZ marker, or in the frame header of JPEG and JPEG-LS."""
 
 
 def decode_stack(stack: Sequence[Frame]) -> Volume:
@@ -82,12 +86,22 @@ def _decode(dataset: Dataset, frames: Sequence[Frame]) -> Iterator[NDArray[np.nu
         raise UnusableImageError("its transfer syntax is not supported")
     indices = [(frame.number or 1) - 1 for frame in frames]
     try:
+        if syntax.is_compressed:
+            _check_codestreams(dataset)
         for stored in iter_pixels(dataset, indices=indices, raw=True, decoding_plugin=DECODERS[syntax]):
             yield stored.reshape(frames[0].shape)
-    except MemoryError:
+    except (MemoryError, UnusableImageError):
         raise
     except Exception as error:  # each codec has its own types
         raise UnusableImageError("an image's pixels are cut short or cannot be decoded") from error
+
+
+def _check_codestreams(dataset: Dataset) -> None:
+    """A JPEG decoder allocates what the codestream claims, whatever Rows and Columns say."""
+    for frame in generate_frames(dataset.PixelData, number_of_frames=int(number(dataset, "NumberOfFrames") or 1)):
+        claim = CLAIMED_SIZE.search(frame, 0, 1024) if dataset.file_meta.TransferSyntaxUID != uid.RLELossless else None
+        if claim and max(int.from_bytes(side) for side in claim.groups(b"")) > MAX_SIDE_PIXELS:
+            raise UnusableImageError(f"a compressed image claims over {MAX_SIDE_PIXELS:,} pixels a side")
 
 
 def _padding_range(dataset: Dataset) -> tuple[float, float] | None:

@@ -39,6 +39,7 @@ def _read_volume_file(path: Path) -> Volume:
         if len(size) < 3 or any(length != 1 for length in size[3:]) or reader.GetNumberOfComponents() != 1:
             raise UnusableImageError("not a single three-dimensional gray image")
         check_geometry(size[2::-1], reader.GetSpacing()[1::-1])
+        check_geometry(size[2::-1], [min(reader.GetSpacing()[:3])] * 2)
         image = reader.Execute()
     except RuntimeError as error:
         raise UnusableImageError("not a readable NIfTI or NRRD file") from error
