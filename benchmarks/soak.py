@@ -131,7 +131,7 @@ def count_faults(run: Run, files: list[list[Path]], expected: dict[str, dict]) -
 @click.command()
 @click.option("--studies", "count", default=500, show_default=True)
 @click.option("--kills", default=50, show_default=True)
-@click.option("--seconds-between-kills", default=12.0, show_default=True)
+@click.option("--seconds-between-kills", default=10.0, show_default=True)
 @click.option("--seed", default=0)
 def main(count: int, kills: int, seconds_between_kills: float, seed: int) -> None:
     _config.STORE_SEND_CHUNKED_DATASET = True
@@ -147,7 +147,7 @@ def main(count: int, kills: int, seconds_between_kills: float, seed: int) -> Non
             killing = troubles.submit(run.kill_at_random, kills, seconds_between_kills, random.Random(seed))
             troubles.submit(run.interrupt_pacs, done)
             try:
-                run.send_all(files, pause_seconds=0.7 * SENDERS * kills * seconds_between_kills / count)
+                run.send_all(files, pause_seconds=SENDERS * kills * seconds_between_kills / count)
                 killing.result()
                 run.drain()
             finally:

@@ -10,8 +10,8 @@ disturb: true
 output_dir: runs/evaluation
 device_name: auto
 runtime: auto
-cleared_share: 0.9
-unsuspected_share: 0.95
+cleared_share: 0.95
+unsuspected_share: 0.98
 
 device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
 network_def: {_target_: scripts.networks.deployed.BrainTumorNet}

@@ -54,6 +54,15 @@ def test_separate_lesions_come_largest_first_and_get_no_type():
     assert ([finding.assessment for finding in result.findings], result.tumor_type) == ([1, 0], None)
 
 
+def test_a_faint_area_beside_a_clear_lesion_is_mentioned_but_never_leads():
+    faint = showing(-40, 60)
+    faint = replace(faint, candidates=(replace(faint.candidates[0], score=0.5),))
+    result = conclude([faint, showing(tumor_type="glioma")])
+    assert ([finding.assessment for finding in result.findings], result.tumor_type) == ([1], None)
+    assert "1 further area" in result.reason
+    assert len(conclude([faint]).findings) == 1
+
+
 KINDS = [CLEAN, PARTIAL, LOST, DIFFUSION, CT, SPINE, showing(), showing(-40), showing(status="doubtful")]
 
 

@@ -128,6 +128,15 @@ def test_case_12_planes_and_phase_are_split_off(read):
     assert sorted(volume.normal_axis for volume in volumes) == [0, 2]
 
 
+def test_a_time_series_bars_no_negative_but_a_stack_that_falls_apart_does(read):
+    images = series(SMALL)
+    cine = changed(images, ImagePositionPatient=[0, 0, 0])
+    assert read(cine) == [Skipped("time series, not structural")]
+    for index, image in enumerate(images):
+        image.ImageOrientationPatient = [1, 0, 0, 0, 1, round(0.006 * index - 0.033, 3)]
+    assert all(result.bars_negative for result in read(images))
+
+
 def test_case_13_numbers_and_spacing_tags_do_not_order_slices(read):
     images = series(SMALL, SpacingBetweenSlices=-6.5)
     for image, number in zip(images, np.random.default_rng(0).permutation(12).tolist(), strict=True):

@@ -6,7 +6,11 @@ from math import dist
 
 from .results import Assessment, Candidate, Conclusion, Finding
 
+Sighting = tuple[int, int, Candidate]
+"""A candidate, after the index of its assessment and its own."""
 HEAD_RADIUS_MM = 100.0
+LISTED_SHARE = 0.85
+"""The threshold is low enough to flag a faint tumor. Beside a clear one, an area that faint is mostly a false alarm."""
 
 
 def conclude(assessments: Sequence[Assessment]) -> Conclusion:
@@ -21,9 +25,21 @@ def conclude(assessments: Sequence[Assessment]) -> Conclusion:
     base = Conclusion(
         "indeterminate", score=max(a.score for a in used), contrast_seen=any(a.sequence == "T1c" for a in used)
     )
-    if lesions := _lesions(assessments):
-        findings = tuple(_finding(lesion) for lesion in lesions)
-        return replace(base, verdict="tumor_suspected", findings=findings, tumor_type=_tumor_type(lesions))
+    suspected = [
+        (i, j, candidate)
+        for i, assessment in enumerate(assessments)
+        for j, candidate in enumerate(assessment.candidates)
+        if candidate.status == "suspected"
+    ]
+    if suspected:
+        clear_from = LISTED_SHARE * max(candidate.score for _, _, candidate in suspected)
+        lesions = _lesions(suspected, clear_from)
+        findings = tuple(_finding(lesion) for lesion in lesions if lesion[0][2].score >= clear_from)
+        fainter = len(lesions) - len(findings)
+        reason = f"{fainter} further area(s) scored much lower, and are not outlined." if fainter else None
+        return replace(
+            base, verdict="tumor_suspected", reason=reason, findings=findings, tumor_type=_tumor_type(lesions)
+        )
     if reason := _why_no_negative(assessments, used):
         return replace(base, reason=reason)
     return replace(base, verdict="no_tumor_detected")
@@ -53,19 +69,10 @@ def _reasons(assessments: Iterable[Assessment]) -> str:
     return "; ".join(sorted({assessment.reason for assessment in assessments if assessment.reason}))
 
 
-Sighting = tuple[int, int, Candidate]
-
-
-def _lesions(assessments: Sequence[Assessment]) -> list[list[Sighting]]:
-    """Suspected candidates grouped by lesion, largest first. One whose center lies within a larger one joins it."""
-    sightings = [
-        (i, j, candidate)
-        for i, assessment in enumerate(assessments)
-        for j, candidate in enumerate(assessment.candidates)
-        if candidate.status == "suspected"
-    ]
+def _lesions(sightings: Sequence[Sighting], clear_from: float) -> list[list[Sighting]]:
+    """Candidates grouped by lesion: clear ones first, then by size. One centered in an earlier one joins it."""
     lesions: list[list[Sighting]] = []
-    for sighting in sorted(sightings, key=lambda sighting: (-sighting[2].size_mm, sighting[2].center_mm)):
+    for sighting in sorted(sightings, key=lambda one: (one[2].score < clear_from, -one[2].size_mm, one[2].center_mm)):
         center_mm = sighting[2].center_mm
         same = (group for group in lesions if dist(group[0][2].center_mm, center_mm) < group[0][2].size_mm / 2 + 5)
         if lesion := next(same, None):

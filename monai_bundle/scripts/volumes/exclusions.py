@@ -1,6 +1,7 @@
 """What headers can rule out. They never admit a series: only its pixels do."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from pydicom import uid
@@ -89,7 +90,8 @@ def exclude_stacks(stacks: Sequence[Sequence[Frame]]) -> Skipped | None:
     planes = {tuple(round(cosine, 1) for cosine in stack[0].orientation or ()) for stack in stacks}
     if len(planes) >= 3 and all(len(stack) < MIN_SLICES for stack in stacks):
         return Skipped("localizer")
-    if len(stacks) >= TIME_SERIES_REPEATS * max(len(planes), 1):
+    starts = Counter((stack[0].position_mm, stack[0].orientation) for stack in stacks)
+    if max(starts.values(), default=0) >= TIME_SERIES_REPEATS:
         return Skipped("time series, not structural")
     return None
 

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
-PLANES = ("sagittal", "coronal", "axial")
-"""The plane that is normal to the patient's x, y and z axis."""
 
 
 class UnusableImageError(ValueError):
