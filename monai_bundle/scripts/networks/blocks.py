@@ -24,7 +24,7 @@ class Subsample(nn.Module):
     """
 
     def forward(self, image: Tensor) -> Tensor:
-        return image[:, :, ::2, ::2].contiguous(memory_format=torch.channels_last)
+        return image[:, :, ::2, ::2].clone()  # dense, in the layout that the input has
 
 
 class Parallel(nn.Module):
