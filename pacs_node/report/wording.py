@@ -37,10 +37,8 @@ def type_text(outcome: Outcome) -> str:
 
 def impression(outcome: Outcome) -> list[str]:
     lines = [f"{HEADLINES[outcome.verdict]}."]
-    if outcome.reason:
-        lines.append(outcome.reason)
     lines += [f"Finding {number}: {finding_text(finding)}." for number, finding in enumerate(outcome.findings, 1)]
-    return [*lines, type_text(outcome)] if outcome.findings else lines
+    return [*lines, *filter(None, (outcome.findings and type_text(outcome), outcome.reason))]
 
 
 def caveats(outcome: Outcome) -> list[str]:

@@ -58,8 +58,8 @@ def test_a_faint_area_beside_a_clear_lesion_is_mentioned_but_never_leads():
     faint = showing(-40, 60)
     faint = replace(faint, candidates=(replace(faint.candidates[0], score=0.5),))
     result = conclude([faint, showing(tumor_type="glioma")])
-    assert ([finding.assessment for finding in result.findings], result.tumor_type) == ([1], None)
-    assert "1 further area" in result.reason
+    assert ([finding.assessment for finding in result.findings], result.tumor_type) == ([1], "glioma")
+    assert "not outlined: 1" in result.reason
     assert len(conclude([faint]).findings) == 1
 
 

@@ -34,12 +34,10 @@ def conclude(assessments: Sequence[Assessment]) -> Conclusion:
     if suspected:
         clear_from = LISTED_SHARE * max(candidate.score for _, _, candidate in suspected)
         lesions = _lesions(suspected, clear_from)
-        findings = tuple(_finding(lesion) for lesion in lesions if lesion[0][2].score >= clear_from)
-        fainter = len(lesions) - len(findings)
-        reason = f"{fainter} further area(s) scored much lower, and are not outlined." if fainter else None
-        return replace(
-            base, verdict="tumor_suspected", reason=reason, findings=findings, tumor_type=_tumor_type(lesions)
-        )
+        clear = [lesion for lesion in lesions if lesion[0][2].score >= clear_from]
+        findings, fainter = tuple(map(_finding, clear)), len(lesions) - len(clear)
+        reason = f"Further areas with much lower scores, not outlined: {fainter}." if fainter else None
+        return replace(base, verdict="tumor_suspected", reason=reason, findings=findings, tumor_type=_tumor_type(clear))
     if reason := _why_no_negative(assessments, used):
         return replace(base, reason=reason)
     return replace(base, verdict="no_tumor_detected")
