@@ -12,11 +12,11 @@ LONG_AXIS = Code("103339001", "SCT", "Long axis")
 MRI = Code("25056-3", "LN", "MRI unspecified body region")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 MILLIMETER = Code("mm", "UCUM", "mm")
-NO_UNITS = Code("1", "UCUM", "no units")
+ZERO_TO_ONE = Code("{0:1}", "UCUM", "range: 0:1")
 UNDETERMINED = Code("373068000", "SCT", "Undetermined")
 
 LOCAL_SCHEME = "99BRAINAI"
-SUSPECTED_SCORE = Code("SUSPECTED_SCORE", LOCAL_SCHEME, "Tumor suspected, model score")
+SUSPECTED_SCORE = Code("SUSPECTED_SCORE", LOCAL_SCHEME, "Tumor suspected, score")
 """Some viewers show a finding's numbers and nothing else, so this one's name carries the verdict."""
 STUDY_SCORE = Code("STUDY_SCORE", LOCAL_SCHEME, "Model score of the study")
 MOST_LIKE = Code("MOST_LIKE", LOCAL_SCHEME, "Most like, of the three types known")

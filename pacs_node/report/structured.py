@@ -67,7 +67,7 @@ def _algorithm(outcome: Outcome) -> sr.AlgorithmIdentification:
 
 
 def _score(name: Code, score: float) -> sr.Measurement:
-    return sr.Measurement(name, float(wording.score_text(score)), concepts.NO_UNITS)
+    return sr.Measurement(name, float(wording.score_text(score)), concepts.ZERO_TO_ONE)
 
 
 def _finding_group(header: Header, number: int, finding: Finding, shown: Evidence | None) -> Any:
