@@ -38,7 +38,7 @@ def type_text(outcome: Outcome) -> str:
 def impression(outcome: Outcome) -> list[str]:
     lines = [f"{HEADLINES[outcome.verdict]}."]
     lines += [f"Finding {number}: {finding_text(finding)}." for number, finding in enumerate(outcome.findings, 1)]
-    return [*lines, *filter(None, (outcome.findings and type_text(outcome), outcome.reason))]
+    return [*lines, *filter(None, (type_text(outcome) if outcome.findings else None, outcome.reason))]
 
 
 def caveats(outcome: Outcome) -> list[str]:
