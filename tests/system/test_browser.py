@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from pacs_node.console.server import serving_console
 from pacs_node.console.users import Users
 from tests.bench import Bench
-from tests.peers import Orthanc, free_port, program, required
+from tests.peers import Orthanc, free_port, program, required, wait_for
 from tests.studies import ROOT, encoded, enhanced, healthy, localizer, tumor
 
 OHIF = Path(os.environ.get("OHIF_DIST", ROOT / "build/ohif/package/dist"))
@@ -153,8 +155,16 @@ def test_ohif_draws_the_box_on_the_right_slice(page, open_in_ohif, kind):
     (finding,) = open_in_ohif(images if kind != "Enhanced" else [enhanced(images[::2] + images[1::2])]).findings
     page.get_by_role("button", name="No", exact=True).click()  # do not track the measurements
     drawing = page.locator("[data-cy=viewport-pane] svg.svg-layer")
-    expect(drawing).to_contain_text("Tumor suspected")
-    assert drawing.locator("path, polyline, rect").count()
+    heights = cycle((850, 860))
+
+    def redrawn():  # OHIF can render the slice before it adds the box, and then shows that only at its next render
+        page.set_viewport_size({"width": 1400, "height": next(heights)})
+        with suppress(AssertionError):
+            expect(drawing).to_contain_text("Tumor suspected", timeout=2000)
+            return True
+
+    wait_for(redrawn, 60)
+    expect(drawing.locator("path, polyline, rect").first).to_be_attached()
     shown = page.evaluate("""() => {
         const {viewportGridService, cornerstoneViewportService} = window.services;
         const id = viewportGridService.getActiveViewportId();

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -30,9 +31,9 @@ def serve(tmp_path, port, pacs):
 
 
 def analysis_child(node):
-    return next(
-        (child for child in psutil.Process(node.pid).children() if "spawn_main" in " ".join(child.cmdline())), None
-    )
+    children = psutil.Process(node.pid).children()
+    with suppress(psutil.NoSuchProcess):  # one that was just killed
+        return next((child for child in children if "spawn_main" in " ".join(child.cmdline())), None)
 
 
 def test_case_24_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, tmp_path):
