@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install wheels
+.PHONY: demo train-sample test lint install benchmarks wheels
 
 demo: install
 	$(BIN)/pacs-node demo --out demo-reports
+
+train-sample: install
+	$(BIN)/python -m monai.bundle run --config_file "['monai_bundle/configs/train.yaml', 'monai_bundle/configs/train_sample.yaml']"
 
 test: .venv/dev
 	$(BIN)/pytest
@@ -15,6 +18,10 @@ lint: .venv/dev
 	$(BIN)/mypy
 
 install: .venv/installed
+
+# The peers get an environment of their own, as they bring gigabytes of CUDA libraries.
+benchmarks: build/peers/installed
+	build/peers/bin/python -m benchmarks $(ONLY)
 
 # Everything that a machine without internet needs, locked by hash: see docs/operating.md.
 wheels: install
@@ -29,4 +36,9 @@ wheels: install
 
 .venv/dev: .venv/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+build/peers/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/pip install --quiet --constraint constraints.txt --editable '.[peers]'
 	touch $@

@@ -1,1 +1,1 @@
-"""Measurements, each run as ``python -m benchmarks.NAME``. docs/performance.md has the figures."""
+"""Measurements against peers, in turns and on loopback. docs/performance.md has the method and the figures."""

@@ -1,7 +1,5 @@
 """Time and peak memory of a running node for a small and a large study, and for a small and a large object."""
 
-import os
-import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +8,9 @@ import psutil
 from pydicom import Dataset
 
 from tests import studies
-from tests.peers import Pacs, free_port, node_process, program, wait_for
+from tests.peers import Pacs, free_port, node_process, wait_for
+
+from .receivers import send
 
 QUIET_SECONDS = 1
 
@@ -38,8 +38,7 @@ def measure(name: str, images: list[Dataset], wait_for_report: bool) -> None:
         )
         with node_process(folder / "log", "serve", *flags, cwd=folder) as node:
             start = time.perf_counter()
-            command = [program("storescu"), "+sd", "-aec", "BRAINAI", "127.0.0.1", str(port), folder / "in"]
-            subprocess.run(command, check=True, env=os.environ | {"TCP_NODELAY": "1"})
+            send(port, folder / "in")
             line = f"{name}: received in {time.perf_counter() - start:.1f} s"
             if wait_for_report:
                 headline = wait_for(lambda: pacs.headlines, 900)[0]
@@ -57,7 +56,3 @@ def main() -> None:
     for size_mb in (10, 1000):
         image = studies.changed(studies.tumor()[:1], PixelData=bytes(size_mb << 20))
         measure(f"One object of {size_mb} MB", image, wait_for_report=False)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,21 +2,22 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import Dataset
 
+from monai_bundle.scripts.volumes.gathering import Gathered
 from monai_bundle.scripts.volumes.opening import read_front
 
 from .analyze.process import AnalysisProcess
-from .analyze.results import StudyResult
+from .analyze.results import SeriesResult, StudyResult
 from .analyze.series import SeriesFiles
 from .analyze.study import decide, lead_series
 from .digests import derived_uid, digest
 from .report.header import Header
 from .report.objects import build_objects, encode
-from .select.inputs import Inputs
 from .settings import Settings
 
 
@@ -28,23 +29,27 @@ class AnalyzedStudy:
     front: Dataset
 
 
-def analyze_inputs(inputs: Inputs, settings: Settings) -> Iterator[AnalyzedStudy]:
-    """Each NIfTI or NRRD file is a study of its own."""
-    with AnalysisProcess(settings) as analysis:
-        for uid, study in inputs.studies.items():
-            listed = {key: _series_files(key, paths) for key, paths in study.items()}
+def analyze_inputs(inputs: Gathered, settings: Settings) -> Iterator[AnalyzedStudy]:
+    """Each NIfTI or NRRD file is a study of its own. The next study is analyzed while the caller has this one."""
+    with ThreadPoolExecutor(1) as ahead, AnalysisProcess(settings) as analysis:
+
+        def decided(uid: str, series: Sequence[SeriesResult]) -> StudyResult:
+            return decide(uid, series, analysis.conclude, analysis.model, settings.min_age_years)
+
+        def dicom_study(uid: str) -> AnalyzedStudy:
+            listed = {key: _series_files(key, paths) for key, paths in inputs.studies[uid].items()}
             series = [analysis.examine(files) for files in listed.values()]
             lead = lead_series(series)
             source = next(path for path in reversed(listed[lead.key].paths) if path.name == lead.latest_file)
-            result = decide(uid, series, analysis.conclude, analysis.model, settings.min_age_years)
-            yield AnalyzedStudy(result, source, read_front(source))
-        for path in inputs.volume_files:
+            return AnalyzedStudy(decided(uid, series), source, read_front(source))
+
+        def volume_file(path: Path) -> AnalyzedStudy:
             content = _series_files("", [path]).content_digest
             series = [analysis.examine(SeriesFiles(content, (path,), content))]
-            result = decide(
-                derived_uid("study", content), series, analysis.conclude, analysis.model, settings.min_age_years
-            )
-            yield AnalyzedStudy(result, path, Dataset())
+            return AnalyzedStudy(decided(derived_uid("study", content), series), path, Dataset())
+
+        yield from ahead.map(dicom_study, inputs.studies)
+        yield from ahead.map(volume_file, inputs.volume_files)
 
 
 def _series_files(key: str, paths: Sequence[Path]) -> SeriesFiles:

@@ -1,15 +1,17 @@
 """Make the two sample studies from their sources, which README.md in this folder names.
 
-Usage: python sample_dicom/make_samples.py brain1_image.nrrd ch2.nii.gz
+Usage: python sample_dicom/make_samples.py brain1_image.nrrd brain1_label.nrrd ch2.nii.gz
 """
 
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import highdicom as hd
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.sr.codedict import codes
 from pydicom.valuerep import DSfloat
 
 from monai_bundle.scripts.volumes.files import read_image_file
@@ -61,19 +63,31 @@ def mr_images(volume: Volume, name: str, description: str) -> list[Dataset]:
     return images
 
 
-def write_study(source: Path, name: str, description: str) -> None:
+def segmentation(images: list[Dataset], mask: np.ndarray, label: str = "Tumor") -> Dataset:
+    kind = codes.SCT.Neoplasm if label == "Tumor" else codes.SCT.Tissue
+    segment = hd.seg.SegmentDescription(1, label, codes.SCT.MorphologicallyAbnormalStructure, kind, "MANUAL")
+    series_uid = derived_uid(str(images[0].SeriesInstanceUID), label)
+    return hd.seg.Segmentation(
+        images, mask, "BINARY", [segment], series_uid, 2, derived_uid(series_uid), 1, "Sample", "Sample", "1", "1"
+    )
+
+
+def write_study(source: Path, name: str, description: str, label: Path | None = None) -> None:
     volume = as_scanned(read_image_file(source))
     folder = Path(__file__).parent / name.lower()
     folder.mkdir(exist_ok=True)
     top = float(np.percentile(volume.pixels, 99.8))
-    for image in mr_images(volume, name, description):
+    images = mr_images(volume, name, description)
+    if label:
+        segmentation(images, as_scanned(read_image_file(label)).pixels > 0).save_as(f"{folder}-seg.dcm")
+    for image in images:
         image.WindowCenter, image.WindowWidth = round(top / 2), round(top)
         image.compress(uid.JPEGLSLossless, generate_instance_uid=False)
         image.save_as(folder / f"{image.InstanceNumber:03}.dcm", enforce_file_format=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    write_study(Path(sys.argv[1]), "Glioblastoma", "Axial T1 with contrast")
-    write_study(Path(sys.argv[2]), "Healthy", "3D T1")
+    write_study(Path(sys.argv[1]), "Glioblastoma", "Axial T1 with contrast", Path(sys.argv[2]))
+    write_study(Path(sys.argv[3]), "Healthy", "3D T1")

@@ -2,7 +2,7 @@
 # With --run_id calibrate it instead fits models/calibration.json, always on val.
 bundle_root: {_target_: scripts.location.bundle_root}
 dataset_dir: data
-manifests: [volumes.csv, slices.csv]
+manifests: null  # those of manifest.csv, volumes.csv and slices.csv that exist
 source_sequences: {nickparvar/cheng: T1c, gbm: T1c}
 exclude_sources: [bohaju/brats]
 split: val
@@ -13,8 +13,15 @@ runtime: auto
 cleared_share: 0.95
 unsuspected_share: 0.98
 
+entries:
+  _target_: scripts.datasets.manifest.read_manifests
+  dataset_dir: "@dataset_dir"
+  manifests: "@manifests"
+  source_sequences: "@source_sequences"
+  exclude_sources: "@exclude_sources"
 device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
-network_def: {_target_: scripts.networks.deployed.BrainTumorNet}
+classes: {_target_: scripts.labels.read_classes, bundle_root: "@bundle_root"}
+network_def: {_target_: scripts.networks.deployed.BrainTumorNet, classes: "@classes"}
 networks:
   _target_: scripts.analysis.networks.Networks
   network: "@network_def"
@@ -24,7 +31,7 @@ networks:
 calibration_file: $@bundle_root + '/models/calibration.json'
 calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@calibration_file"}
 
-run:
+report:
   _target_: scripts.evaluation.report.write_report
   calibration: "@calibration"
   split: "@split"
@@ -33,15 +40,9 @@ run:
     _target_: scripts.evaluation.measure.measure
     analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
     disturb: "@disturb"
-    entries:
-      _target_: scripts.manifest.read_manifests
-      dataset_dir: "@dataset_dir"
-      manifests: "@manifests"
-      source_sequences: "@source_sequences"
-      exclude_sources: "@exclude_sources"
-      split: "@split"
+    entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@split"}
 
-calibrate:
+calibration_fit:
   _target_: scripts.evaluation.calibrate.calibrate
   cleared_share: "@cleared_share"
   unsuspected_share: "@unsuspected_share"
@@ -52,10 +53,11 @@ calibrate:
       _target_: scripts.analysis.analyzer.Analyzer
       networks: "@networks"
       calibration: {_target_: scripts.evaluation.calibrate.uncalibrated}
-    entries:
-      _target_: scripts.manifest.read_manifests
-      dataset_dir: "@dataset_dir"
-      manifests: "@manifests"
-      source_sequences: "@source_sequences"
-      exclude_sources: "@exclude_sources"
-      split: val
+    entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: val}
+
+run:
+  - {_target_: scripts.errors.show_plainly}
+  - "@report"
+calibrate:
+  - {_target_: scripts.errors.show_plainly}
+  - "@calibration_fit"

@@ -6,7 +6,8 @@ device_name: auto
 runtime: auto
 
 device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
-network_def: {_target_: scripts.networks.deployed.BrainTumorNet}
+classes: {_target_: scripts.labels.read_classes, bundle_root: "@bundle_root"}
+network_def: {_target_: scripts.networks.deployed.BrainTumorNet, classes: "@classes"}
 networks:
   _target_: scripts.analysis.networks.Networks
   network: "@network_def"
@@ -22,4 +23,5 @@ dataset: {_target_: scripts.inference.find_studies, dataset_dir: "@dataset_dir"}
 inferer: {_target_: scripts.inference.StudyInferer, analyzer: "@analyzer"}
 evaluator: {_target_: scripts.inference.StudyEvaluator, dataset: "@dataset", inferer: "@inferer", output_dir: "@output_dir"}
 run:
+  - {_target_: scripts.errors.show_plainly}
   - $@evaluator.run()

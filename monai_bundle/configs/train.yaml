@@ -1,18 +1,28 @@
-# Stage 1: train PCNN to find tumors. Writes a new bundle to output_dir.
+# Stage 1: train PCNN to find tumors. Ends in a complete, calibrated bundle in output_dir. See docs/training.md.
 bundle_root: {_target_: scripts.location.bundle_root}
 dataset_dir: data
-manifests: [volumes.csv, slices.csv]
+manifests: null  # those of manifest.csv, volumes.csv and slices.csv that exist
 source_sequences: {nickparvar/cheng: T1c, gbm: T1c}
 exclude_sources: [bohaju/brats]
+split_column: split
+train_splits: [train]
+val_splits: [val]
 output_dir: runs/detector
+work_dir: $str(pathlib.Path(@output_dir).absolute()) + '.work'  # checkpoint, curves and leaks.csv: not for sharing
+bundle_name: null
+bundle_version: null
 initial_weights: null
+from_scratch: $not @initial_weights
 part_weights: null
 device_name: auto
+workers: {_target_: scripts.training.processes.loader_workers, device: "@device"}
 seed: 0
 epochs: 10
 batches_per_epoch: 500
 batch_size: 32
+optimizer_name: muon
 learning_rate: 0.003
+anneal: true
 weight_decay: 0.05
 val_interval: 4
 mining: 4
@@ -30,57 +40,92 @@ shares:
   echo_planar: 1
   subtraction: 0.7
 
+imports:
+  - $import pathlib
+listed:
+  _target_: scripts.datasets.manifest.read_manifests
+  dataset_dir: "@dataset_dir"
+  manifests: "@manifests"
+  source_sequences: "@source_sequences"
+  exclude_sources: "@exclude_sources"
+  split_column: "@split_column"
+entries: "@listed"
+# The recipe goes into the bundle, and a checkpoint is taken up only under the same one.
+recipe:
+  seed: "@seed"
+  epochs: "@epochs"
+  batches_per_epoch: $len(@train::dataloader)
+  batch_size: "@batch_size"
+  optimizer: "@optimizer_name"
+  learning_rate: "@learning_rate"
+  anneal: "@anneal"
+  weight_decay: "@weight_decay"
+  train_splits: "@train_splits"
+  part: "@part"
+  from_scratch: "@from_scratch"
+  details: "@details"
+details: {mining: "@mining", shares: "@shares"}
+data_record: {_target_: scripts.training.record.check_data, entries: "@entries", work_dir: "@work_dir"}
+record:
+  _target_: scripts.training.record.describe
+  recipe: "@recipe"
+  data: "@data_record"
+  weights: ["@weights", "@part_weights"]
+
 device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
-network_def: {_target_: scripts.networks.deployed.BrainTumorNet}
-loaded_network:
-  _target_: scripts.training.engine.load
-  network: "@network_def"
-  device: "@device"
-  initial_weights: "@initial_weights"
 part: detector
-network: {_target_: scripts.training.engine.trainable, network: "@loaded_network", part: "@part", part_weights: "@part_weights"}
+weights: $@initial_weights or @bundle_root + '/models/model.pt'
+classes: {_target_: scripts.training.weights.classes_beside, weights: "@weights"}
+network_def: {_target_: scripts.networks.deployed.BrainTumorNet, classes: "@classes"}
+loaded_network:
+  _target_: scripts.training.weights.load_deployed
+  network: "@network_def"
+  weights: "@weights"
+  part: "@part"
+  from_scratch: "@from_scratch"
+  part_weights: "@part_weights"
+network: {_target_: scripts.training.engine.trainable, network: "@loaded_network", part: "@part", device: "@device"}
 loss: {_target_: scripts.training.detector_loss.DetectorLoss}
 optimizer:
-  _target_: scripts.training.engine.ConvMuon
+  _target_: scripts.training.optimizers.make_optimizer
+  name: "@optimizer_name"
   network: "@network"
   lr: "@learning_rate"
   weight_decay: "@weight_decay"
 lr_scheduler:
-  _target_: torch.optim.lr_scheduler.OneCycleLR
+  _target_: scripts.training.optimizers.make_schedule
   optimizer: "@optimizer"
-  max_lr: "@learning_rate"
-  total_steps: $@epochs * @batches_per_epoch + 1
-  pct_start: 0.03
-  anneal_strategy: linear
-  cycle_momentum: false
+  steps: $@epochs * len(@train::dataloader)
+  anneal: "@anneal"
 prepare_batch: {_target_: scripts.training.engine.prepare_batch, _mode_: callable}
 
 train:
-  bank:
-    _target_: scripts.training.bank.build_bank
-    entries:
-      _target_: scripts.manifest.read_manifests
-      dataset_dir: "@dataset_dir"
-      manifests: "@manifests"
-      source_sequences: "@source_sequences"
-      exclude_sources: "@exclude_sources"
-      split: train
+  entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@train_splits"}
+  bank: {_target_: scripts.training.bank.build_bank, entries: "@train::entries"}
   dataset:
     _target_: scripts.training.detector_data.DetectorBatches
-    bank: "@train::bank"
+    data: "@train::bank"
     shares: "@shares"
     batch_size: "@batch_size"
     batches: "@batches_per_epoch"
-  dataloader: {_target_: torch.utils.data.DataLoader, dataset: "@train::dataset", batch_size: null}
+  dataloader: {_target_: torch.utils.data.DataLoader, dataset: "@train::dataset", batch_size: null, num_workers: "@workers"}
   inferer: {_target_: scripts.training.engine.AutocastInferer}
   handlers:
-    - _target_: scripts.training.detector_data.HardSliceMiner
-      _disabled_: $not @mining
-      batches: "@train::dataset"
-      strength: "@mining"
+    - {_target_: scripts.training.detector_data.HardSliceMiner, _disabled_: $not @mining, batches: "@train::dataset", strength: "@mining"}
     - {_target_: LrScheduleHandler, lr_scheduler: "@lr_scheduler", epoch_level: false, print_lr: false}
-    - {_target_: ValidationHandler, validator: "@validate::evaluator", interval: "@val_interval", epoch_level: true}
-    - {_target_: scripts.training.progress.Progress, network: "@network_def", output_dir: "@output_dir"}
+    - _target_: ValidationHandler
+      _disabled_: $not len(@validate::dataset)
+      validator: "@validate::evaluator"
+      interval: "@val_interval"
+    - _target_: scripts.training.checkpoints.Checkpoints
+      parts: {network: "@network", optimizer: "@optimizer", lr_scheduler: "@lr_scheduler", dataset: "@train::dataset"}
+      record: "@record"
+      work_dir: "@work_dir"
+      seed: "@seed"
+    - _target_: scripts.training.progress.Progress
+      validator: "@validate::evaluator"
+      batch_size: "@batch_size"
+      work_dir: "@work_dir"
   trainer:
     _target_: SupervisedTrainer
     max_epochs: "@epochs"
@@ -96,25 +141,16 @@ train:
     decollate: false
 
 validate:
-  bank:
-    _target_: scripts.training.bank.build_bank
-    reslice: false
-    entries:
-      _target_: scripts.manifest.read_manifests
-      dataset_dir: "@dataset_dir"
-      manifests: "@manifests"
-      source_sequences: "@source_sequences"
-      exclude_sources: "@exclude_sources"
-      split: val
-  dataset: {_target_: scripts.training.detector_data.PlainBatches, bank: "@validate::bank", batch_size: "@batch_size"}
+  entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@val_splits", required: false}
+  bank: {_target_: scripts.training.bank.build_bank, entries: "@validate::entries", reslice: false}
+  dataset: {_target_: scripts.training.detector_data.PlainBatches, data: "@validate::bank", batch_size: "@batch_size"}
   dataloader: {_target_: torch.utils.data.DataLoader, dataset: "@validate::dataset", batch_size: null}
   inferer: {_target_: scripts.training.engine.AutocastInferer}
   key_metric:
     val_slice_auc:
       _target_: ROCAUC
       output_transform: {_target_: scripts.training.detector_loss.slice_scores, _mode_: callable}
-  handlers:
-    - {_target_: StatsHandler, iteration_log: false, name: validation}
+  handlers: []
   evaluator:
     _target_: SupervisedEvaluator
     device: "@device"
@@ -126,9 +162,23 @@ validate:
     val_handlers: "@validate::handlers"
     decollate: false
 
-output_bundle: {_target_: scripts.training.export.start_bundle, bundle_root: "@bundle_root", output_dir: "@output_dir"}
+writer:
+  _target_: scripts.training.export.BundleWriter
+  bundle_root: "@bundle_root"
+  output_dir: "@output_dir"
+  calibration_entries: "@validate::entries"
+  unchanged_detector: null
+  name: "@bundle_name"
+  version: "@bundle_version"
+trained_classes: "@classes"
+finish: $@writer.write(@loaded_network, @trained_classes, @record)
+
 initialize:
   - $torch.manual_seed(@seed)
 run:
-  - "@output_bundle"
-  - $@train::trainer.run()
+  - {_target_: scripts.errors.show_plainly}
+  - "@device"
+  - "@writer"
+  - "@data_record"
+  - {_target_: scripts.training.checkpoints.run_to_end, trainer: "@train::trainer"}
+  - "@finish"

@@ -11,30 +11,38 @@ shares:  # from volumes, from single pictures
   meningioma: [8, 24]
   pituitary: [8, 16]
   no_tumor: [14, 8]
+  other: [8, 16]
+details: {false_alarm_share: "@false_alarm_share", shares: "@shares"}
 loss: {_target_: torch.nn.CrossEntropyLoss, label_smoothing: 0.05}
 
-detector: $@loaded_network.detector
+classes: {_target_: scripts.training.classes.listed_classes, entries: "@train::entries"}
+finder:
+  _target_: scripts.training.classifier_data.CandidateFinder
+  network: "@loaded_network"
+  device: "@device"
+  false_alarm_share: "@false_alarm_share"
+train::bank::unmasked_pictures: true
 train::dataset:
   _target_: scripts.training.classifier_data.CandidateBatches
-  bank:
-    _target_: scripts.training.classifier_data.candidates
-    bank: "@train::bank"
-    detector: "@detector"
-    device: "@device"
-    false_alarm_share: "@false_alarm_share"
+  data: $@finder.find(@train::bank)
+  classes: "@classes"
   shares: "@shares"
   batch_size: "@batch_size"
   batches: "@batches_per_epoch"
+validate::bank::unmasked_pictures: true
 validate::dataset:
   _target_: scripts.training.classifier_data.PlainCandidateBatches
-  bank:
-    _target_: scripts.training.classifier_data.candidates
-    bank: "@validate::bank"
-    detector: "@detector"
-    device: "@device"
-    false_alarm_share: "@false_alarm_share"
+  data: $@finder.find(@validate::bank)
+  classes: "@classes"
   batch_size: "@batch_size"
 validate::key_metric:
   val_accuracy:
     _target_: ignite.metrics.Accuracy
-    output_transform: {_target_: scripts.training.classifier_data.predictions, _mode_: callable}
+    output_transform: {_target_: monai.handlers.from_engine, keys: [pred, label]}
+
+writer::unchanged_detector: "@weights"
+trained_classes:
+  _target_: scripts.training.classes.validated_classes
+  classes: "@classes"
+  classifier: "@network"
+  batches: "@validate::dataset"

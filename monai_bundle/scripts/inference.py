@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,10 +11,8 @@ from tqdm import tqdm
 
 from .analysis.analyzer import Analyzer
 from .analysis.verdict import conclude
-from .volumes.elements import text
-from .volumes.files import is_volume_file
-from .volumes.instances import series_key
-from .volumes.opening import is_dicom, read_front
+from .errors import InputError
+from .volumes.gathering import gather, walk
 from .volumes.series import read_series
 
 logger = logging.getLogger(__name__)
@@ -29,16 +26,12 @@ class Study:
 
 def find_studies(dataset_dir: str) -> list[Study]:
     """DICOM files are grouped by study and patient. Each NIfTI or NRRD file is a study of its own."""
-    root = Path(dataset_dir)
-    studies: dict[tuple[str, str], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for path in filter(Path.is_file, [root] if root.is_file() else sorted(root.rglob("*"))):
-        if is_volume_file(path):
-            studies[str(path), ""][path.name].append(path)
-        elif is_dicom(path) and (uid := text(front := read_front(path), "StudyInstanceUID")):
-            studies[uid, text(front, "PatientID")][series_key(front)].append(path)
-    if not studies:
-        raise ValueError(f"There is no DICOM, NIfTI or NRRD file in {root}. Set --dataset_dir.")
-    return [Study(name, series) for (name, _), series in studies.items()]
+    root = Path(str(dataset_dir))
+    found = gather(walk(root) if root.exists() else ())
+    studies = [Study(name.partition(" ")[0], series) for name, series in found.studies.items()]
+    if not (studies := studies + [Study(str(path), {path.name: [path]}) for path in found.volume_files]):
+        raise InputError(f"There is no DICOM, NIfTI or NRRD file in {root}. Set --dataset_dir.")
+    return studies
 
 
 class StudyInferer:

@@ -5,10 +5,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -24,6 +24,22 @@ from .series import SeriesFiles, examine, set_aside
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 TRIES = 3
+TUNING = {
+    "GOMP_SPINCOUNT": "10000",  # idle threads of PyTorch and NumPy soon leave the cores to OpenVINO's
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+@contextmanager
+def _tuned_environment() -> Iterator[None]:
+    """The libraries read these as they load, so the child must start with them. The user's own values stand."""
+    added = {name: value for name, value in TUNING.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 class AnalysisProcess:
@@ -68,7 +84,9 @@ class AnalysisProcess:
             self._kill()
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             try:
-                self._pid = self._pool.submit(child.prepare).result()
+                with _tuned_environment():
+                    starting = self._pool.submit(child.prepare)
+                self._pid = starting.result()
                 self._pool.submit(child.load, self.bundle, self._settings.device, self._ready_lock).result()
             except BaseException:
                 self._kill()

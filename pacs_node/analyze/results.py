@@ -112,6 +112,7 @@ class Outcome(Frozen):
     findings: tuple[Finding, ...] = ()
     out_of_scope: bool = False
     contrast_seen: bool = False
+    known_types: int = 3
     age_known: bool = True
     model: Model
 

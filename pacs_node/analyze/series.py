@@ -38,7 +38,8 @@ def examine(analyzer: Analyzer, files: SeriesFiles, model: Model) -> SeriesResul
         return _describe(files, model, ()).model_copy(update={"stacks": stacks})
     instances = current_instances(files.paths)
     images = [instance for instance in instances if instance.frames] or instances
-    return _describe(files, model, [instance.path for instance in images]).model_copy(
+    one_of_each = {instance.identifiers: instance.path for instance in images}
+    return _describe(files, model, [*one_of_each.values(), images[-1].path]).model_copy(
         update={
             "instances": frozenset(digest(instance.key)[:12] for instance in images),
             "stacks": tuple(_stack(analyzer, volume) for volume in build_volumes(instances)),

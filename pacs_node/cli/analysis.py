@@ -33,11 +33,11 @@ def analyze(settings: "Settings", paths: tuple[Path, ...], out: Path | None, as_
     from tqdm import tqdm
 
     from ..offline import analyze_inputs, write_report
-    from ..select.inputs import gather, list_files
+    from ..select.inputs import gather_studies, list_files
 
     with TemporaryDirectory(prefix="pacs-node-") as scratch:
         files = list(list_files(paths, Path(scratch), settings.limits))
-        inputs = gather(tqdm(files, "Reading", unit="file", disable=None, leave=False))
+        inputs = gather_studies(tqdm(files, "Reading", unit="file", disable=None, leave=False))
         if inputs.skipped_files:
             click.echo(f"Skipped {inputs.skipped_files} file(s) that are not DICOM, NIfTI or NRRD images.", err=True)
         if not (count := len(inputs.studies) + len(inputs.volume_files)):

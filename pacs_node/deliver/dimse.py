@@ -12,7 +12,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 
-from ..receive.streaming import RequestingDimse
+from ..receive.streaming import tune_requestor
 from ..settings import Destination, Settings
 
 DUPLICATE = 0x0111
@@ -41,7 +41,7 @@ def associate(
         if association.rejected_contexts:
             raise PeerError(_refusal(association.rejected_contexts[0].abstract_syntax))
         raise PeerError(f"no {'TLS ' if peer.tls else ''}association could be made with {peer.host}:{peer.port}")
-    association.dimse = RequestingDimse(association)
+    tune_requestor(association)
     try:
         yield association
     finally:

@@ -1,5 +1,6 @@
 """Deriving the work that is due from the spool."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,11 +30,13 @@ class DueWork:
     def __init__(self, spool: Spool, settings: Settings) -> None:
         self.spool, self.settings = spool, settings
         self._listed: dict[str, tuple[int, float, bool]] = {}
+        self.next_closing = math.inf
+        """When the next study closes, as of the last look."""
         quiet_times = [sender.quiet_seconds for sender in settings.senders if sender.quiet_seconds is not None]
         self._shortest_wait = min(SETTLE_SECONDS, settings.quiet_seconds, *quiet_times)
 
     def jobs(self, now: float) -> Iterator[Job]:
-        keys = list_studies(self.spool.inbox)
+        keys, self.next_closing = list_studies(self.spool.inbox), math.inf
         self._listed = {key: self._listed[key] for key in keys if key in self._listed}
         for key in keys:
             with suppress(FileNotFoundError):  # closed by another worker just now
@@ -52,6 +55,8 @@ class DueWork:
             entries = list_entries(self.spool.inbox / key)
             self._listed[key] = changed_ns, quiet_seconds(self.settings, entries), is_backlog(entries)
         _, quiet, backlog = self._listed[key]
+        if resting < quiet:
+            self.next_closing = min(self.next_closing, now + quiet - resting)
         if resting >= min(quiet, SETTLE_SECONDS):
             closing = resting >= quiet
             yield Job("study", key, f"{changed_ns}-{closing}", closing, backlog)

@@ -31,14 +31,14 @@ class Worker:
         self.due = DueWork(spool, settings)
         self._enqueued: dict[str, tuple[str, int]] = {}
         self._active: set[str] = set()
-        self._stopping = threading.Event()
+        self._stopping, self._job_ended = threading.Event(), threading.Event()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(self.analysis).start()
             self.queue = JobQueue(self.spool, self.settings, self._run)
             stack.callback(self.queue.close, DRAIN_SECONDS)
-            scheduler = self._repeat(self._schedule, TICK_SECONDS)
+            scheduler = self._repeat(self._schedule_and_wait, 0)
             stack.callback(scheduler.join, 10)
             stack.callback(self._stopping.set)
             self._repeat(self.analysis.start, 1)
@@ -56,6 +56,13 @@ class Worker:
             advance(self.spool, self.settings, self.analysis, subject)
         else:
             attempt(self.spool, self.settings, subject)
+        self._job_ended.set()
+
+    def _schedule_and_wait(self) -> None:
+        """A study's closing and the delivery that follows it do not wait for the next tick."""
+        self._job_ended.clear()
+        self._schedule()
+        self._job_ended.wait(min(TICK_SECONDS, self.due.next_closing - time.time()))
 
     def _schedule(self) -> None:
         """Work that is still due a round after its job ended has failed, and is enqueued again."""

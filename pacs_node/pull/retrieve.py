@@ -7,8 +7,8 @@ from pynetdicom import build_context, build_role, evt
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelGet as GET  # type: ignore[attr-defined]
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE  # type: ignore[attr-defined]
 
-from monai_bundle.scripts.volumes.decoding import DECODERS
 from monai_bundle.scripts.volumes.instances import MR_IMAGE_CLASSES
+from monai_bundle.scripts.volumes.stored import DECODERS
 
 from ..deliver.dimse import PeerError, associate
 from ..settings import Destination, Settings

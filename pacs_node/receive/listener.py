@@ -11,8 +11,8 @@ from pynetdicom import AE, AllStoragePresentationContexts, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from monai_bundle.scripts.volumes.decoding import DECODERS
 from monai_bundle.scripts.volumes.elements import text
+from monai_bundle.scripts.volumes.stored import DECODERS
 
 from ..errors import UserError
 from ..settings import Sender, Settings

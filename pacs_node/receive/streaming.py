@@ -17,17 +17,20 @@ from pydicom import Dataset
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
-from pynetdicom.dimse_messages import C_STORE_RQ
+from pynetdicom.dimse_messages import C_STORE_RQ, C_STORE_RSP
 from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import AssociationSocket, RequestHandler, ThreadedAssociationServer
 
+from monai_bundle.scripts.volumes.elements import text, values
+
 from ..spool.upload import Status, warn_once_a_minute
+from .encoding import file_header, store_response
 
 MAX_PDU_BYTES = 1 << 20
 MAX_COMMAND_BYTES = 1 << 16
+MAX_UID_CHARACTERS = 64
 HANDSHAKE_SECONDS = 15
 WAIT_SECONDS = 0.2
 INVALID_PDU = "Evt19"
@@ -121,9 +124,7 @@ class StreamingDimse(DIMSEServiceProvider):
     def _receive_command(self, context_id: int, fragment: bytes) -> None:
         if self.sink or (self.message and self.message.encoded_command_set.tell() > MAX_COMMAND_BYTES):
             raise ValueError("The command is out of place or too long.")
-        single = P_DATA()
-        single.presentation_data_value_list.append((context_id, fragment))
-        super().receive_primitive(single)
+        super().receive_primitive(_p_data(context_id, fragment))
         while not self.msg_queue.empty():
             _, request = self.msg_queue.get()
             if request is None or isinstance(request, C_STORE):
@@ -131,13 +132,10 @@ class StreamingDimse(DIMSEServiceProvider):
             self.assoc._serve_request(request, context_id)
         if isinstance(self.message, C_STORE_RQ):
             command = self.message.command_set
-            meta = create_file_meta(
-                sop_class_uid=command.AffectedSOPClassUID,
-                sop_instance_uid=command.get("AffectedSOPInstanceUID") or "0",  # type: ignore[arg-type]
-                transfer_syntax=self.assoc._accepted_cx[context_id].transfer_syntax[0],
-            )
+            sop_class_uid, sop_instance_uid = _affected(command)
+            syntax = self.assoc._accepted_cx[context_id].transfer_syntax[0]
             self.sink = self.open_sink(self.assoc, command)
-            self.sink.write(bytes(128) + b"DICM" + encode_file_meta(meta))
+            self.sink.write(file_header(sop_class_uid, sop_instance_uid or "0", syntax))
 
     def _receive_data(self, fragment: bytes) -> None:
         if not self.sink or not self.message or self.sink.is_endless:
@@ -147,14 +145,25 @@ class StreamingDimse(DIMSEServiceProvider):
             return
         status, command, context_id = self.sink.finish(), self.message.command_set, self.message.context_id
         self.sink = self.message = None
-        response = C_STORE()
-        response.MessageIDBeingRespondedTo = command.MessageID
-        response.AffectedSOPClassUID = command.AffectedSOPClassUID
-        with suppress(ValueError, TypeError):  # optional in the response, and a malformed one is no reason to fail
-            response.AffectedSOPInstanceUID = command.get("AffectedSOPInstanceUID")
-        response.Status, response.ErrorComment = status.code, status.comment or None  # type: ignore[assignment]
+        response = store_response(*_affected(command), values(command, "MessageID")[0], status.code, status.comment)
         assert context_id is not None
-        self.send_msg(response, context_id)
+        pieces = list(C_STORE_RSP._generate_pdv_fragments(response, self.maximum_pdu_size))
+        for index, piece in enumerate(pieces, 1):
+            self.dul.send_pdu(_p_data(context_id, (b"\3" if index == len(pieces) else b"\1") + piece))
+
+
+def _affected(command: Dataset) -> tuple[str, str]:
+    """The SOP class and instance. The latter is optional in a response, and a malformed one is no reason to fail."""
+    sop_class_uid, sop_instance_uid = text(command, "AffectedSOPClassUID"), text(command, "AffectedSOPInstanceUID")
+    if not 0 < len(sop_class_uid) <= MAX_UID_CHARACTERS:
+        raise ValueError("A C-STORE names no SOP class.")
+    return sop_class_uid, sop_instance_uid if len(sop_instance_uid) <= MAX_UID_CHARACTERS else ""
+
+
+def _p_data(context_id: int, fragment: bytes) -> P_DATA:
+    primitive = P_DATA()
+    primitive.presentation_data_value_list.append((context_id, fragment))
+    return primitive
 
 
 class RequestingDimse(DIMSEServiceProvider):
@@ -163,6 +172,13 @@ class RequestingDimse(DIMSEServiceProvider):
 
     def get_msg(self, block: bool = False) -> Any:
         return super().get_msg(block) if block else (None, None)
+
+
+def tune_requestor(association: Association) -> None:
+    association.dimse = RequestingDimse(association)
+    with suppress(OSError, AttributeError):  # the peer may have hung up already
+        # With Nagle's algorithm, each object would stall for 40 ms.
+        association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
 
 
 class SharedContexts(list[PresentationContext]):

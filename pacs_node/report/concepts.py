@@ -3,6 +3,7 @@
 from pydicom.sr.coding import Code
 
 from ..analyze.results import Side
+from ..digests import digest
 from ..settings import Verdict
 
 BRAIN = Code("12738006", "SCT", "Brain")
@@ -19,7 +20,6 @@ LOCAL_SCHEME = "99BRAINAI"
 SUSPECTED_SCORE = Code("SUSPECTED_SCORE", LOCAL_SCHEME, "Tumor suspected, score")
 """Some viewers show a finding's numbers and nothing else, so this one's name carries the verdict."""
 STUDY_SCORE = Code("STUDY_SCORE", LOCAL_SCHEME, "Model score of the study")
-MOST_LIKE = Code("MOST_LIKE", LOCAL_SCHEME, "Most like, of the three types known")
 SERIES = Code("SERIES", LOCAL_SCHEME, "Series")
 MODEL = Code("MODEL", LOCAL_SCHEME, "Model")
 
@@ -39,3 +39,12 @@ LATERALITY: dict[Side, Code] = {
     "right": Code("24028007", "SCT", "Right"),
     "bilateral": Code("51440002", "SCT", "Bilateral"),
 }
+
+
+def most_like(known_types: str) -> Code:
+    return Code("MOST_LIKE", LOCAL_SCHEME, f"Most like, {known_types}")
+
+
+def tumor_type(name: str) -> Code:
+    """A type of a site's own has a local code."""
+    return TUMOR_TYPES.get(name) or Code(f"TYPE_{digest(name)[:8]}", LOCAL_SCHEME, name.replace("_", " ").capitalize())

@@ -4,10 +4,10 @@ import io
 
 import highdicom as hd
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from pydicom import Dataset
 
-from ..analyze.picture import OUTLINE_COLOR
+from ..analyze.picture import OUTLINE_COLOR, font
 from . import wording
 from .header import Header
 
@@ -46,5 +46,5 @@ def _captioned(header: Header, number: int, picture: bytes) -> Image.Image:
         (bottom + 6, 22, "white", wording.DISCLAIMER),
         (bottom + 36, 15, GRAY, wording.model_text(outcome)),
     ):
-        ImageDraw.Draw(canvas).text((MARGIN_PIXELS, top), line, color, ImageFont.load_default(size))
+        ImageDraw.Draw(canvas).text((MARGIN_PIXELS, top), line, color, font(size))
     return canvas

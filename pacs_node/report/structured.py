@@ -82,9 +82,8 @@ def _finding_group(header: Header, number: int, finding: Finding, shown: Evidenc
             sr.Measurement(concepts.LONG_AXIS, round(finding.size_mm), concepts.MILLIMETER),
         ],
         "qualitative_evaluations": [
-            sr.QualitativeEvaluation(concepts.MOST_LIKE, code)
-            for name, code in concepts.TUMOR_TYPES.items()
-            if name == outcome.tumor_type
+            sr.QualitativeEvaluation(concepts.most_like(wording.known_types(outcome)), concepts.tumor_type(name))
+            for name in filter(None, [outcome.tumor_type])
         ],
     }
     if shown is None:

@@ -11,6 +11,7 @@ HEADLINES: dict[Verdict, str] = {
     "not_analyzed": "Not analyzed",
 }
 SEQUENCES = {"T1c": "post-contrast T1"}
+NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five"}
 
 
 def series_description(outcome: Outcome) -> str:
@@ -26,10 +27,14 @@ def finding_text(finding: Finding) -> str:
     return f"{finding.side.capitalize()}, about {finding.size_mm:.0f} mm, model score {score_text(finding.score)}"
 
 
+def known_types(outcome: Outcome) -> str:
+    return f"of the {NUMBERS.get(outcome.known_types, outcome.known_types)} types known"
+
+
 def type_text(outcome: Outcome) -> str:
     if outcome.tumor_type:
-        name = "pituitary tumor" if outcome.tumor_type == "pituitary" else outcome.tumor_type
-        return f"Most like {name}, of the three types known."
+        name = "pituitary tumor" if outcome.tumor_type == "pituitary" else outcome.tumor_type.replace("_", " ")
+        return f"Most like {name}, {known_types(outcome)}."
     if len(outcome.findings) > 1:
         return "No type is given for several separate lesions."
     return "The type was not determined."

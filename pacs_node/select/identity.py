@@ -7,6 +7,7 @@ from pydicom import Dataset
 
 from monai_bundle.scripts.volumes.elements import text
 
+from .. import PRODUCT
 from ..digests import derived_uid, digest
 
 YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
@@ -15,6 +16,11 @@ OLDEST_YEARS = 125
 
 def is_uid(value: str | None) -> bool:
     return bool(re.fullmatch(r"[0-9][0-9.]{0,63}", value or ""))
+
+
+def is_own(front: Dataset) -> bool:
+    """One of the node's reports, forwarded or exported back."""
+    return text(front, "ManufacturerModelName") == PRODUCT
 
 
 def study_uid(front: Dataset) -> str:

@@ -14,14 +14,13 @@ from typing import IO
 from cachetools import TTLCache, cached
 
 from monai_bundle.scripts.volumes.elements import text
+from monai_bundle.scripts.volumes.gathering import is_identified
 from monai_bundle.scripts.volumes.instances import series_key
 from monai_bundle.scripts.volumes.opening import read_front
 
-from .. import PRODUCT
 from ..digests import DIGEST_CHARACTERS, digest
 from ..logs import describe
-from ..select.identity import study_key, study_uid
-from ..select.inputs import IDENTIFYING_KEYWORDS
+from ..select.identity import is_own, study_key, study_uid
 from ..settings import Limits
 from .layout import Spool, list_names
 
@@ -129,9 +128,9 @@ class Upload:
 
     def _file_away(self, path: Path) -> None:
         front = read_front(path)
-        if text(front, "ManufacturerModelName") == PRODUCT:  # one of our own, forwarded back
+        if is_own(front):
             return
-        if not any(text(front, keyword) for keyword in IDENTIFYING_KEYWORDS):
+        if not is_identified(front):
             return self._refuse("No patient, study or series can be read from the object", CANNOT_UNDERSTAND)
         uid = study_uid(front)
         key = study_key(uid)

@@ -1,4 +1,3 @@
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +7,12 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from monai_bundle.scripts.analysis.runtime import TorchRunner
 from monai_bundle.scripts.analysis.verdict import conclude
 from monai_bundle.scripts.evaluation.disturbances import DISTURBANCES, mirror
+from monai_bundle.scripts.labels import Classes
 from monai_bundle.scripts.volumes.files import read_image_file
 from monai_bundle.scripts.volumes.volume import regular_volume
-from tests.studies import LESION_CENTER_MM, healthy_volume, phantom_volume, sample_volume, some_slices, tumor_volume
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+from tests.studies import LESION_CENTER_MM, healthy_volume, phantom_volume, some_slices, tumor_volume
 
 
 def verdict(analyzer, *volumes):
@@ -61,7 +58,7 @@ def test_disturbances_change_no_verdict(analyzer, name):
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
-def test_case_13_the_side_is_the_patients_however_the_pixels_are_stored(analyzer, turns):
+def test_the_side_is_the_patients_however_the_pixels_are_stored(analyzer, turns):
     volume = tumor_volume()
     row, column = volume.row_direction, volume.column_direction
     for _ in range(turns):
@@ -74,7 +71,7 @@ def test_case_13_the_side_is_the_patients_however_the_pixels_are_stored(analyzer
     assert found.score == pytest.approx(lesion(analyzer, volume).score, abs=0.01)
 
 
-def test_case_13_an_oblique_or_turned_head_keeps_its_side(analyzer):
+def test_an_oblique_or_turned_head_keeps_its_side(analyzer):
     volume = tumor_volume()
     oblique = Rotation.from_euler("xyz", (25, 10, -20), degrees=True).as_matrix()[::-1]
     assert lesion(analyzer, regular_volume(volume.pixels, (6.5, *volume.spacing_mm), oblique)).side == "left"
@@ -83,7 +80,7 @@ def test_case_13_an_oblique_or_turned_head_keeps_its_side(analyzer):
         assert (lesion(analyzer, turned).side, lesion(analyzer, mirror(turned)).side) == ("left", "right")
 
 
-def test_case_15_non_square_pixels_give_the_same_finding(analyzer):
+def test_non_square_pixels_give_the_same_finding(analyzer):
     volume = tumor_volume()
     squeezed = replace(
         volume, pixels=volume.pixels[:, ::2].copy(), spacing_mm=(2 * volume.spacing_mm[0], volume.spacing_mm[1])
@@ -92,7 +89,7 @@ def test_case_15_non_square_pixels_give_the_same_finding(analyzer):
 
 
 @pytest.mark.parametrize(("orientation", "suffix"), [("LPS", ".nii.gz"), ("RAS", ".nii"), ("PIR", ".nrrd")])
-def test_case_18_nifti_and_nrrd_give_the_dicom_finding(analyzer, tmp_path, orientation, suffix):
+def test_nifti_and_nrrd_give_the_dicom_finding(analyzer, tmp_path, orientation, suffix):
     sitk.WriteImage(sitk.DICOMOrient(as_itk(tumor_volume()), orientation), tmp_path / f"head{suffix}")
     found, expected = lesion(analyzer, read_image_file(tmp_path / f"head{suffix}")), lesion(analyzer, tumor_volume())
     assert found.side == "left"
@@ -116,7 +113,7 @@ def resliced(volume, plane, slice_mm):
 
 
 @pytest.mark.parametrize(("plane", "slice_mm"), [("sagittal", 1.5), ("sagittal", 5), ("coronal", 5)])
-def test_case_18_other_planes_give_the_same_single_finding(analyzer, plane, slice_mm):
+def test_other_planes_give_the_same_single_finding(analyzer, plane, slice_mm):
     other = resliced(tumor_volume(), plane, slice_mm)
     assert lesion(analyzer, other).side == "left"
     assert len(verdict(analyzer, tumor_volume(), other).findings) == 1
@@ -132,13 +129,13 @@ def test_half_a_sagittal_series_keeps_its_side(analyzer):
     [slice(0, 30), slice(0, 44), slice(28, None), slice(None, None, 2), [*range(25), *range(29, 60)]],
     ids=["lower half", "no top", "upper half", "every other slice", "a gap of 15 mm"],
 )
-def test_case_2_part_of_a_head_earns_no_negative(analyzer, kept):
+def test_part_of_a_head_earns_no_negative(analyzer, kept):
     result = verdict(analyzer, some_slices(replace(healthy_volume(3), declared_spacing_mm=3), kept))
     assert result.verdict == "indeterminate"
     assert "whole brain" in result.reason
 
 
-def test_case_11_one_missing_thin_slice_is_stated_and_bars_nothing(analyzer):
+def test_one_missing_thin_slice_is_stated_and_bars_nothing(analyzer):
     assessment = analyzer.assess(some_slices(healthy_volume(3), [*range(30), *range(31, 60)]))
     assert assessment.reason == "about 1 slice(s) missing, with a gap of up to 6.0 mm"
     assert conclude([assessment]).verdict == "no_tumor_detected"
@@ -149,7 +146,7 @@ def test_a_small_field_series_bars_a_negative(analyzer):
     assert verdict(analyzer, healthy_volume(), slab).verdict == "indeterminate"
 
 
-def test_case_17_only_the_pixels_admit_a_series(analyzer):
+def test_only_the_pixels_admit_a_series(analyzer):
     head = tumor_volume()
     rng = np.random.default_rng(0)
     before = np.minimum(
@@ -170,7 +167,7 @@ def test_case_17_only_the_pixels_admit_a_series(analyzer):
         assert verdict(analyzer, volume).verdict == "not_analyzed", name
 
 
-def test_case_23_nan_from_the_model_is_not_analyzed(analyzer, monkeypatch):
+def test_nan_from_the_model_is_not_analyzed(analyzer, monkeypatch):
     detector = analyzer.networks.detector
     monkeypatch.setattr(analyzer.networks, "detector", lambda images: [part * torch.nan for part in detector(images)])
     result = verdict(analyzer, healthy_volume())
@@ -190,32 +187,5 @@ def test_a_veto_dismisses_only_a_doubtful_area(analyzer, monkeypatch):
 
 
 def test_a_type_is_given_only_on_a_validated_sequence(analyzer, monkeypatch):
-    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, typed_sequences=("T2",)))
+    monkeypatch.setattr(analyzer.networks, "classes", Classes(typed_sequences=("T2",)))
     assert lesion(analyzer, tumor_volume()).tumor_type is None
-
-
-@pytest.mark.parametrize(
-    ("runtime", "device"), [("openvino", "cpu"), ("torch", "cpu"), pytest.param("auto", "cuda", marks=needs_gpu)]
-)
-def test_fast_paths_agree_with_plain_fp32(make_analyzer, runtime, device):
-    fast, plain = make_analyzer(runtime, device), make_analyzer("plain")
-    for volume in (tumor_volume(), sample_volume("healthy")):
-        ours, reference = verdict(fast, volume), verdict(plain, volume)
-        assert (ours.verdict, ours.tumor_type) == (reference.verdict, reference.tumor_type)
-        assert ours.score == pytest.approx(reference.score, abs=0.02)
-
-
-def test_openvino_cannot_report_usage(analyzer):
-    assert "openvino" in sys.modules
-    assert not any(module for name, module in sys.modules.items() if name.startswith("openvino_telemetry"))
-
-
-def test_case_19_a_smaller_batch_is_tried_when_memory_runs_out():
-    class Cramped(torch.nn.Module):
-        def forward(self, images):
-            if len(images) > 3:
-                raise torch.OutOfMemoryError
-            return images + 1
-
-    images = torch.rand(9, 1, 2, 2)
-    assert torch.equal(TorchRunner(Cramped(), torch.device("cpu"), tuned=False)(images)[0], images + 1)

@@ -5,49 +5,21 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
-import SimpleITK as sitk
 import torch
-from PIL import Image
+from packaging.version import Version
 
-from monai_bundle.scripts.training.export import start_bundle
+from monai_bundle.scripts.networks.deployed import BrainTumorNet
+from monai_bundle.scripts.transforms.inputs import DetectorInput
 from pacs_node.analyze.bundle import SHIPPED
+from tests.datasets import bundle_cli, write_dataset
 from tests.peers import run_cli
-from tests.studies import SAMPLES, healthy_volume, tumor_volume
+from tests.studies import SAMPLES, tumor_volume
 
-
-def bundle_cli(*arguments):
-    result = subprocess.run(
-        [sys.executable, "-m", "monai.bundle", *map(str, arguments)], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr[-3000:]
-
-
-@pytest.fixture(scope="module")
-def dataset(tmp_path_factory):
-    """The samples stand in for both splits. That shows that the commands work, and the weights are thrown away."""
-    folder = tmp_path_factory.mktemp("dataset")
-    mask = np.zeros(tumor_volume().pixels.shape, np.uint8)
-    mask[10:17, 100:170, 175:212] = 1
-    for name, pixels, spacing in (
-        ("tumor", tumor_volume().pixels, (0.78, 0.78, 6.5)),
-        ("mask", mask, (0.78, 0.78, 6.5)),
-        ("healthy", healthy_volume(6).pixels, (1, 1, 6)),
-    ):
-        image = sitk.GetImageFromArray(pixels)
-        image.SetSpacing(spacing)
-        sitk.WriteImage(image, folder / f"{name}.nii")
-        Image.fromarray((pixels[13] * (255 / pixels[13].max())).astype(np.uint8)).save(folder / f"{name}.png")
-    rows = [
-        f"{image}.{suffix},{mask and f'{mask}.{suffix}'},{label},{sequence},{split},=1+{image}.{suffix}"
-        for split in ("train", "val")
-        for suffix in ("nii", "png")
-        for image, mask, label, sequence in (("tumor", "mask", "glioma", "T1c"), ("healthy", "", "no_tumor", "T1"))
-    ]
-    (folder / "list.csv").write_text("\n".join(["image,mask,label,sequence,split,study", *rows]))
-    return ("--dataset_dir", folder, "--manifests", "list.csv")
+CONFIGS = SHIPPED / "configs"
 
 
 def test_a_renamed_copy_of_the_bundle_and_the_node_give_the_same_scores(tmp_path, bench):
@@ -66,43 +38,8 @@ def test_a_renamed_copy_of_the_bundle_and_the_node_give_the_same_scores(tmp_path
             assert (other["verdict"], other["score"]) == (outcome.verdict, pytest.approx(outcome.score, abs=1e-6))
 
 
-def test_both_stages_and_calibration_give_a_bundle_that_the_node_runs(tmp_path, dataset):
-    configs, brief = (
-        SHIPPED / "configs",
-        ("--epochs", 1, "--batches_per_epoch", 40, "--batch_size", 2, "--val_interval", 1),
-    )
-    brief += ("--learning_rate", 1e-5, *dataset)
-    first, second = tmp_path / "first", tmp_path / "second"
-    bundle_cli(
-        "run",
-        "--config_file",
-        configs / "train.yaml",
-        "--initial_weights",
-        SHIPPED / "models/model.pt",
-        "--output_dir",
-        first,
-        *brief,
-    )
-    overlaid = str([str(configs / "train.yaml"), str(configs / "train_classifier.yaml")])
-    bundle_cli(
-        "run", "--config_file", overlaid, "--initial_weights", first / "models/model.pt", "--output_dir", second, *brief
-    )
-    weights = [torch.load(folder / "models/model.pt", weights_only=True) for folder in (SHIPPED, first, second)]
-    for before, after, part in zip(weights, weights[1:], ("detector", "classifier"), strict=False):
-        assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {part}
-
-    assert "calibration.json" in run_cli("analyze", SAMPLES, "--bundle", second).stderr
-    bundle_cli("run", "calibrate", "--config_file", second / "configs/evaluate.yaml", *dataset)
-    result = run_cli("analyze", SAMPLES / "glioblastoma", "--bundle", second, "--json")
-    assert json.loads(result.stdout)["verdict"] == "tumor_suspected"
-
-
-def test_training_never_writes_into_the_shipped_bundle():
-    with pytest.raises(ValueError, match="output_dir"):
-        start_bundle(str(SHIPPED), str(SHIPPED))
-
-
-def test_evaluation_writes_a_row_for_each_study_and_one_page(tmp_path, dataset):
+def test_evaluation_writes_a_row_for_each_study_and_one_page(tmp_path):
+    dataset = write_dataset(tmp_path / "data")
     bundle_cli("run", "--config_file", SHIPPED / "configs/evaluate.yaml", "--output_dir", tmp_path, *dataset)
     with (tmp_path / "studies.csv").open(encoding="utf-8-sig") as file:
         rows = [(row["study"], row["verdict"], row["right"]) for row in csv.DictReader(file)]
@@ -112,18 +49,53 @@ def test_evaluation_writes_a_row_for_each_study_and_one_page(tmp_path, dataset):
     assert (tmp_path / "report.html").read_text().count("data:image/png") >= 3
 
 
-def test_the_network_takes_and_gives_what_the_metadata_says(monkeypatch):
+def test_the_network_takes_and_gives_what_the_metadata_says_and_exports_with_equal_outputs(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(SHIPPED))
-    configs = SHIPPED / "configs"
-    bundle_cli(
-        "verify_net_in_out",
-        "network_def",
-        "--meta_file",
-        configs / "metadata.json",
-        "--config_file",
-        configs / "inference.yaml",
-    )
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    common = ("network_def", "--meta_file", CONFIGS / "metadata.json", "--config_file", CONFIGS / "inference.yaml")
+    bundle_cli("verify_net_in_out", *common)
+    common += ("--ckpt_file", SHIPPED / "models/model.pt")
+    bundle_cli("ckpt_export", *common, "--filepath", tmp_path / "model.ts")
+    bundle_cli("onnx_export", *common, "--filepath", tmp_path / "model.onnx", "--use_trace", True)
+
+    network = BrainTumorNet().eval()
+    network.load_state_dict(torch.load(SHIPPED / "models/model.pt", weights_only=True))
+    image = DetectorInput()(torch.from_numpy(tumor_volume().pixels[13:14, 16:240, 16:240] / 1500)).contiguous()
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
+    with torch.no_grad():
+        expected = network(image)
+        torch.testing.assert_close(torch.jit.load(tmp_path / "model.ts")(image), expected, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(session.run(None, {session.get_inputs()[0].name: image.numpy()})[0], expected, atol=1e-3)
 
 
-def test_the_weights_are_small():
+def test_the_configs_have_the_model_zoos_ids(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(SHIPPED))
+    code = f"""
+from monai.bundle import create_workflow
+for name, kind in (("train", "train"), ("inference", "infer")):
+    workflow = create_workflow(None, "{CONFIGS}/" + name + ".yaml", workflow_type=kind, dataset_dir="{SAMPLES}")
+    print("missing", workflow.check_properties())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).count("missing []") == 2
+
+
+def test_the_bundle_has_the_model_zoos_files_and_metadata():
+    for name in ("LICENSE", "docs/README.md", "docs/data_license.txt", "models/model.pt"):
+        assert (SHIPPED / name).stat().st_size
     assert sum(path.stat().st_size for path in (SHIPPED / "models").iterdir()) < 16e6
+    metadata = json.loads((CONFIGS / "metadata.json").read_text())
+    assert metadata["version"] in metadata["changelog"]
+    assert {"schema", "monai_version", "pytorch_version", "numpy_version", "task", "authors", "copyright"} < set(
+        metadata
+    )
+    assert [list(tensors) for tensors in metadata["network_data_format"].values()] == [["image"], ["pred"]]
+    for package, least in metadata["required_packages_version"].items():
+        assert Version(version(package)) >= Version(least)
+
+
+def test_a_users_mistake_gets_one_line_and_no_traceback(tmp_path):
+    result = bundle_cli("run", "--config_file", CONFIGS / "train.yaml", "--dataset_dir", tmp_path, check=False)
+    assert result.returncode and "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith(f"Error: There is no manifest.csv in {tmp_path}")

@@ -1,25 +1,30 @@
-"""Field cases 10 to 19, as far as the volume; test_analyzer.py takes them on to the verdict."""
+"""From files as scanners write them to volumes. test_analyzer.py takes them on to the verdict."""
 
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from pydicom import uid
+from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 from scipy.spatial.transform import Rotation
 
-from monai_bundle.scripts.transforms.resample import linear_weights
+from monai_bundle.scripts.transforms.resample import linear_weights, resample
 from monai_bundle.scripts.volumes import opening
-from monai_bundle.scripts.volumes.decoding import DECODERS
+from monai_bundle.scripts.volumes.elements import numbers, text
 from monai_bundle.scripts.volumes.instances import Frame
 from monai_bundle.scripts.volumes.series import read_series
 from monai_bundle.scripts.volumes.stacks import split_stacks
+from monai_bundle.scripts.volumes.stored import DECODERS
 from monai_bundle.scripts.volumes.volume import Skipped, Volume, regular_volume
 from tests.peers import program
 from tests.studies import changed, encoded, enhanced, series, set_pixels, tumor_volume, write
@@ -89,7 +94,7 @@ def test_a_data_set_with_no_file_header_is_read(read):
     assert_same(volume)
 
 
-def test_case_10_other_objects_among_the_images_are_ignored(read):
+def test_other_objects_among_the_images_are_ignored(read):
     images = series(SMALL)
     classes = (uid.RawDataStorage, uid.GrayscaleSoftcopyPresentationStateStorage, uid.MediaStorageDirectoryStorage)
     extras = [
@@ -99,7 +104,7 @@ def test_case_10_other_objects_among_the_images_are_ignored(read):
     assert_same(volume)
 
 
-def test_case_11_true_positions_are_kept_around_a_missing_slice(read):
+def test_true_positions_are_kept_around_a_missing_slice(read):
     images = series(SMALL)
     (volume,) = read(images[:4] + images[5:])
     assert np.diff(volume.positions_mm[:, 2]).tolist() == [6.5] * 3 + [13] + [6.5] * 6
@@ -110,7 +115,7 @@ def test_case_11_true_positions_are_kept_around_a_missing_slice(read):
     [{"EchoTime": 90}, {"TemporalPositionIdentifier": 2}, {"AcquisitionNumber": 2}, {"InstanceNumber": 99}],
     ids=str,
 )
-def test_case_12_repeats_in_one_series_are_split(read, difference):
+def test_repeats_in_one_series_are_split(read, difference):
     first = series(SMALL)
     second = series(
         replace(SMALL, pixels=SMALL.pixels * 2), description="2", SeriesInstanceUID=first[0].SeriesInstanceUID
@@ -120,7 +125,7 @@ def test_case_12_repeats_in_one_series_are_split(read, difference):
     assert_same(two, replace(SMALL, pixels=SMALL.pixels * 2))
 
 
-def test_case_12_planes_and_phase_are_split_off(read):
+def test_planes_and_phase_are_split_off(read):
     sagittal = regular_volume(SMALL.pixels, (6.5, 2.3, 2.3), np.array([[-1.0, 0, 0], [0, 0, -1], [0, 1, 0]]))
     phase = series(SMALL, description="phase", ImageType=["ORIGINAL", "PRIMARY", "P"])
     skipped, *volumes = read(series(SMALL) + series(sagittal, description="other") + phase)
@@ -137,7 +142,7 @@ def test_a_time_series_bars_no_negative_but_a_stack_that_falls_apart_does(read):
     assert all(result.bars_negative for result in read(images))
 
 
-def test_case_13_numbers_and_spacing_tags_do_not_order_slices(read):
+def test_numbers_and_spacing_tags_do_not_order_slices(read):
     images = series(SMALL, SpacingBetweenSlices=-6.5)
     for image, number in zip(images, np.random.default_rng(0).permutation(12).tolist(), strict=True):
         image.InstanceNumber = number
@@ -145,7 +150,7 @@ def test_case_13_numbers_and_spacing_tags_do_not_order_slices(read):
     assert_same(volume)
 
 
-def test_case_14_interleaved_frames_are_ordered_and_keep_their_numbers(read):
+def test_interleaved_frames_are_ordered_and_keep_their_numbers(read):
     images = series(SMALL)
     (volume,) = read([enhanced(images[::2] + images[1::2])])
     assert_same(volume)
@@ -154,7 +159,7 @@ def test_case_14_interleaved_frames_are_ordered_and_keep_their_numbers(read):
 
 
 @pytest.mark.parametrize("encoding", ["slope", "signed", "inverted", "padded"])
-def test_case_15_pixel_encodings_give_the_same_values(read, encoding):
+def test_pixel_encodings_give_the_same_values(read, encoding):
     images = series(SMALL)
     for index, image in enumerate(images):
         pixels = image.pixel_array.copy()
@@ -173,13 +178,13 @@ def test_case_15_pixel_encodings_give_the_same_values(read, encoding):
 
 
 @pytest.mark.parametrize("kept_bytes", [-2000, 900, 400])
-def test_case_16_a_truncated_image_bars_a_negative(read, kept_bytes):
+def test_a_truncated_image_bars_a_negative(read, kept_bytes):
     images = series(SMALL)
     results = read([encoded(images[0])[:kept_bytes], *images[1:]])
     assert any(isinstance(result, Skipped) and result.bars_negative for result in results)
 
 
-def test_case_16_a_single_image_bars_a_negative(read):
+def test_a_single_image_bars_a_negative(read):
     assert read(series(SMALL)[:1]) == [Skipped("too few slices: 1, and 10 are needed", bars_negative=True)]
 
 
@@ -202,7 +207,7 @@ def test_a_sound_copy_makes_up_for_a_broken_one(read):
         ("Survey", False),
     ],
 )
-def test_case_17_a_description_excludes_only_when_it_is_clear(read, description, used):
+def test_a_description_excludes_only_when_it_is_clear(read, description, used):
     (result,) = read(series(SMALL, SeriesDescription=description))
     assert isinstance(result, Volume) == used
 
@@ -219,7 +224,7 @@ def test_case_17_a_description_excludes_only_when_it_is_clear(read, description,
     ],
     ids=str,
 )
-def test_case_19_absurd_geometry_is_refused(read, absurd):
+def test_absurd_geometry_is_refused(read, absurd):
     results = read(series(SMALL, **absurd))
     assert results and all(isinstance(result, Skipped) and result.bars_negative for result in results)
 
@@ -297,3 +302,40 @@ def test_a_four_dimensional_or_broken_nifti_is_refused(tmp_path):
     (tmp_path / "broken.nii.gz").write_bytes(b"no image")
     assert "three-dimensional" in read_series([tmp_path / "time.nii"])[0].reason
     assert "not a readable" in read_series([tmp_path / "broken.nii.gz"])[0].reason
+
+
+@given(
+    keyword=st.sampled_from(["PatientID", "AccessionNumber", "ImageType", "StudyDate", "PixelSpacing", "Rows"]),
+    raw=st.text("aZ 09.-\\\0", max_size=12).map(str.encode),
+)
+def test_a_plain_element_reads_as_pydicom_would_convert_it(keyword, raw):
+    raw += b" " * (len(raw) % 2)
+    unread, converted = (
+        Dataset({Tag(keyword): RawDataElement(Tag(keyword), None, len(raw), raw, 0, True, True)}) for _ in "12"
+    )
+    with suppress(Exception):
+        converted[keyword]
+    if keyword in ("PixelSpacing", "Rows"):
+        assert all(numbers(unread, keyword, count) == numbers(converted, keyword, count) for count in (1, 2))
+    else:
+        assert text(unread, keyword) == text(converted, keyword)
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEG2000Lossless, uid.JPEGLSLossless, uid.RLELossless], ids=lambda s: s.keyword)
+def test_compressed_signed_frames_are_decoded_and_a_cut_file_is_not(read, syntax):
+    image = enhanced(series(SMALL))
+    image.set_pixel_data(image.pixel_array.astype(np.int16) - 100, "MONOCHROME2", 12, generate_instance_uid=False)
+    image.compress(syntax, generate_instance_uid=False)
+    assert_same(read([image])[0], replace(SMALL, pixels=SMALL.pixels - 100))
+    assert "cut short" in read([encoded(image)[:-40]])[0].reason
+
+
+@given(sizes=st.tuples(*[st.integers(1, 130)] * 3))
+def test_resampling_in_bands_equals_the_whole_product(sizes):
+    voxels = torch.rand(70, 90, 100, generator=torch.Generator().manual_seed(0))
+    weights = [
+        linear_weights(np.arange(n)[::-1], np.linspace(-20, n + 5, m), 1.0, 2.0)
+        for n, m in zip(voxels.shape, sizes, strict=True)
+    ]
+    expected = np.einsum("ai,bj,ck,ijk->abc", *weights, voxels.numpy(), optimize=True)
+    np.testing.assert_allclose(resample(voxels, weights), expected, atol=1e-5)

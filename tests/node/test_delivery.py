@@ -1,4 +1,4 @@
-"""Field case 24, and what each destination gets."""
+"""Delivery to a PACS that is slow, down or choosy, and what each destination gets."""
 
 import json
 import socket
@@ -15,7 +15,7 @@ from tests.peers import Pacs
 from tests.studies import encoded, healthy, tumor
 
 
-def test_case_24_a_pacs_that_is_off_is_tried_with_back_off_for_days(bench, pacs):
+def test_a_pacs_that_is_off_is_tried_with_back_off_for_days(bench, pacs):
     pacs.stop()
     bench.receive(tumor()).wait()
     waits = []
@@ -29,7 +29,7 @@ def test_case_24_a_pacs_that_is_off_is_tried_with_back_off_for_days(bench, pacs)
     assert (bench.wait().wait().record.state, len(pacs.received)) == ("delivered", 2)
 
 
-def test_case_24_a_pacs_that_hangs_times_out(make_bench, pacs):
+def test_a_pacs_that_hangs_times_out(make_bench, pacs):
     bench = make_bench(destinations=[pacs.destination], delivery={"timeout_seconds": 0.5})
     pacs.stop()
     with socket.create_server(("127.0.0.1", pacs.port)):
@@ -42,7 +42,7 @@ def test_case_24_a_pacs_that_hangs_times_out(make_bench, pacs):
     assert len({report.SOPInstanceUID for report in pacs.reports}) == 1
 
 
-def test_case_24_a_refused_class_holds_back_nothing_else_and_is_retried(bench, pacs):
+def test_a_refused_class_holds_back_nothing_else_and_is_retried(bench, pacs):
     pacs.stop()
     pacs.start(refused=[uid.ComprehensiveSRStorage])
     assert "Comprehensive SR" in bench.receive(tumor()).wait().record.deliveries[0].error
@@ -53,7 +53,7 @@ def test_case_24_a_refused_class_holds_back_nothing_else_and_is_retried(bench, p
 
 
 @pytest.mark.parametrize(("status", "state"), [(0xA700, "delivering"), (0xC000, "delivering"), (0xB000, "delivered")])
-def test_case_24_a_failure_is_retried_and_a_warning_is_not(bench, pacs, status, state):
+def test_a_failure_is_retried_and_a_warning_is_not(bench, pacs, status, state):
     pacs.answer = lambda _: status
     assert bench.receive(healthy()).wait().record.state == state
     pacs.answer = lambda _: 0

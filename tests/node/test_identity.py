@@ -21,7 +21,7 @@ from pacs_node.select.identity import age_years
         ("", "00010101", None),
     ],
 )
-def test_case_27_ages_as_scanners_and_anonymizers_write_them(age, born, years):
+def test_ages_as_scanners_and_anonymizers_write_them(age, born, years):
     front = Dataset()
     front.PatientAge, front.PatientBirthDate, front.StudyDate = age, born, "20200615"
     assert age_years(front) == years

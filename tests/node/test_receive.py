@@ -1,4 +1,4 @@
-"""The DICOM port: field cases 1 and 3 to 8, the allowed senders, and the limits."""
+"""The DICOM port: how scanners really send, the allowed senders, and the limits."""
 
 import errno
 import json
@@ -62,7 +62,7 @@ def test_the_file_and_its_name_are_synced_before_success(listening, monkeypatch)
     assert path.stat().st_mode & 0o077 == 0
 
 
-def test_case_1_an_association_for_each_image_and_an_idle_sender_give_one_report(listening, pacs):
+def test_an_association_for_each_image_and_an_idle_sender_give_one_report(listening, pacs):
     node, images = listening(), tumor()
     assert [push(node.port, [image]) for image in images[:-1]] == [[0]] * 24
     with connect(node.port, MR) as idle:
@@ -72,7 +72,7 @@ def test_case_1_an_association_for_each_image_and_an_idle_sender_give_one_report
     assert pacs.headlines == ["Tumor suspected"]
 
 
-def test_case_3_a_failed_write_is_answered_and_a_resend_gives_one_report(listening, pacs, monkeypatch):
+def test_a_failed_write_is_answered_and_a_resend_gives_one_report(listening, pacs, monkeypatch):
     node, images = listening(), healthy()
 
     def fail(_):
@@ -87,7 +87,7 @@ def test_case_3_a_failed_write_is_answered_and_a_resend_gives_one_report(listeni
     assert (node.wait().record.images, pacs.headlines) == (36, ["No tumor detected"])
 
 
-def test_case_4_compressed_mr_arrives_beside_private_contexts(listening):
+def test_compressed_mr_arrives_beside_private_contexts(listening):
     node, image = listening(), tumor()[0]
     image.compress(uid.JPEG2000Lossless)
     offered = [
@@ -100,7 +100,7 @@ def test_case_4_compressed_mr_arrives_beside_private_contexts(listening):
         assert association.send_c_store(image).Status == 0
 
 
-def test_case_5_idle_associations_give_way_but_busy_ones_do_not(listening, monkeypatch):
+def test_idle_associations_give_way_but_busy_ones_do_not(listening, monkeypatch):
     node = listening(limits={"associations": 2})
     monkeypatch.setattr(listener_module, "EVICTABLE_AFTER_SECONDS", 600)
     with connect(node.port, MR) as oldest, connect(node.port, MR) as newer:
@@ -112,7 +112,7 @@ def test_case_5_idle_associations_give_way_but_busy_ones_do_not(listening, monke
         assert newer.is_established
 
 
-def test_case_5_health_probes_leave_no_thread_and_no_log(listening, caplog):
+def test_health_probes_leave_no_thread_and_no_log(listening, caplog):
     node = listening()
     for _ in range(100):
         socket.create_connection(("127.0.0.1", node.port)).close()
@@ -121,7 +121,7 @@ def test_case_5_health_probes_leave_no_thread_and_no_log(listening, caplog):
     assert not [record for record in caplog.records if record.name.startswith("pacs_node")]
 
 
-def test_case_5_a_blank_calling_title_or_junk_ends_only_that_connection(listening, monkeypatch):
+def test_a_blank_calling_title_or_junk_ends_only_that_connection(listening, monkeypatch):
     node, encode = listening(), A_ASSOCIATE_RQ.encode
     with monkeypatch.context() as patch:
         patch.setattr(A_ASSOCIATE_RQ, "encode", lambda pdu: encode(pdu)[:26] + b" " * 16 + encode(pdu)[42:])
@@ -134,7 +134,7 @@ def test_case_5_a_blank_calling_title_or_junk_ends_only_that_connection(listenin
     assert push(node.port, tumor()[:1]) == [0]
 
 
-def test_case_6_a_nearly_full_disk_is_refused_and_recovers(listening, monkeypatch):
+def test_a_nearly_full_disk_is_refused_and_recovers(listening, monkeypatch):
     node = listening()
     with monkeypatch.context() as patch:
         patch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1000 << 20}))
@@ -143,7 +143,7 @@ def test_case_6_a_nearly_full_disk_is_refused_and_recovers(listening, monkeypatc
     assert push(node.port, tumor()[:2]) == [0] * 2
 
 
-def test_case_7_broken_elements_are_stored_as_they_came_and_the_rest_is_analyzed(listening, tmp_path, monkeypatch):
+def test_broken_elements_are_stored_as_they_came_and_the_rest_is_analyzed(listening, tmp_path, monkeypatch):
     node, files = listening(), [encoded(image) for image in tumor()]
     files[0] = files[0].replace(b"\x20\x00\x13\x00IS", b"\x20\x00\x13\x00FD")
     name = b"\x10\x00\x10\x00PN"
@@ -157,7 +157,7 @@ def test_case_7_broken_elements_are_stored_as_they_came_and_the_rest_is_analyzed
     assert node.wait().outcome.verdict == "tumor_suspected"
 
 
-def test_case_8_strange_uids_stay_in_the_spool_and_lose_no_slice(listening, tmp_path, monkeypatch, pacs):
+def test_strange_uids_stay_in_the_spool_and_lose_no_slice(listening, tmp_path, monkeypatch, pacs):
     node = listening()
     images = tumor(StudyInstanceUID="../../x", SeriesInstanceUID="", SOPInstanceUID="")
     paths = write(images, tmp_path / "in")

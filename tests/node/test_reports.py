@@ -1,4 +1,4 @@
-"""What the objects hold, and field cases 14 and 20 to 23."""
+"""What the objects hold."""
 
 import io
 import os
@@ -16,7 +16,7 @@ from pydicom.valuerep import PersonName
 from monai_bundle.scripts.volumes.volume import regular_volume
 from pacs_node.analyze.picture import draw_slice
 from pacs_node.analyze.results import Outline
-from pacs_node.report import wording
+from pacs_node.report import concepts, wording
 from pacs_node.report.simpler import SR_CLASSES, convert
 from tests.bench import Bench
 from tests.peers import program, required
@@ -122,7 +122,7 @@ def test_a_report_says_no_more_than_is_known(kinds):
     assert all("PCNN and MPFAN" in text and "used, as" in text for text in (found, negative))
 
 
-def test_case_14_box_and_segmentation_point_at_the_right_frame(kinds):
+def test_box_and_segmentation_point_at_the_right_frame(kinds):
     def region(name):
         (group,) = hd.sr.srread(kinds[f"{name}/sr"]).content.get_planar_roi_measurement_groups()
         return group.roi.value, group.roi.ContentSequence[0].ReferencedSOPSequence[0]
@@ -177,7 +177,7 @@ TYPE_2 += " ReferringPhysicianName"
         ({"PatientSex": "f", "PatientBirthDate": "1970.01.31", "StudyID": "x" * 30}, ("F", "19700131", "120000")),
     ],
 )
-def test_case_20_absent_or_malformed_attributes_give_valid_objects(make_bench, elements, expected):
+def test_absent_or_malformed_attributes_give_valid_objects(make_bench, elements, expected):
     bench = make_bench(destinations=WITH_SEGMENTATION).receive(tumor(**elements)).wait()
     assert (bench.report.PatientSex, bench.report.PatientBirthDate, bench.report.StudyTime) == expected
     assert [dciodvfy_errors(path) for path in objects(bench).values()] == [[]] * 3
@@ -193,7 +193,7 @@ def test_case_20_absent_or_malformed_attributes_give_valid_objects(make_bench, e
         ("ISO_IR 192", "Δοκιμή^Όνομα"),
     ],
 )
-def test_case_21_a_name_keeps_its_bytes_and_its_character_set(make_bench, charset, name):
+def test_a_name_keeps_its_bytes_and_its_character_set(make_bench, charset, name):
     bench = make_bench().receive(tumor(SpecificCharacterSet=charset, PatientName=name)).wait()
     raw = PersonName(name).encode(pydicom.charset.convert_encodings(charset))
     for path in objects(bench).values():
@@ -202,7 +202,7 @@ def test_case_21_a_name_keeps_its_bytes_and_its_character_set(make_bench, charse
         assert written.PatientName == name
 
 
-def test_case_22_the_issuer_of_the_patient_id_is_kept(make_bench):
+def test_the_issuer_of_the_patient_id_is_kept(make_bench):
     qualifier = pydicom.Dataset()
     qualifier.UniversalEntityID, qualifier.UniversalEntityIDType = "1.2.3", "ISO"
     bench = (
@@ -213,7 +213,7 @@ def test_case_22_the_issuer_of_the_patient_id_is_kept(make_bench):
 
 
 @pytest.mark.parametrize(("score", "text"), [(1 / 3, "0.33"), (1e-30, "0.01"), (1.0, "0.99")])
-def test_case_23_any_score_is_a_short_decimal_string(make_bench, monkeypatch, score, text):
+def test_any_score_is_a_short_decimal_string(make_bench, monkeypatch, score, text):
     bench = make_bench()
     conclude = bench.analysis.conclude
     monkeypatch.setattr(bench.analysis, "conclude", lambda assessments: conclude(assessments) | {"score": score})
@@ -223,3 +223,15 @@ def test_case_23_any_score_is_a_short_decimal_string(make_bench, monkeypatch, sc
         if element.keyword == "NumericValue"
     ]
     assert numbers == [text] == [wording.score_text(score)]
+
+
+def test_a_segmentation_shares_its_images_frame_of_reference(make_bench):
+    bench = make_bench(destinations=WITH_SEGMENTATION).receive(tumor()).wait()
+    assert pydicom.dcmread(objects(bench)["segmentation-1.dcm"]).FrameOfReferenceUID == tumor()[0].FrameOfReferenceUID
+
+
+def test_a_type_of_a_sites_own_is_worded_and_coded(bench):
+    outcome = bench.receive(tumor()).wait().outcome.model_copy(update={"tumor_type": "pineal_cyst", "known_types": 4})
+    assert wording.type_text(outcome) == "Most like pineal cyst, of the four types known."
+    code = concepts.tumor_type(outcome.tumor_type)
+    assert (code.scheme_designator, code.meaning) == ("99BRAINAI", "Pineal cyst") and len(code.value) <= 16

@@ -1,4 +1,4 @@
-"""A study from its images to its reports: field cases 2, 8, 9, 16 and 25 to 28, and retention."""
+"""A study from its images to its reports, and retention."""
 
 import logging
 
@@ -30,7 +30,7 @@ def everything_stored(bench):
 
 
 @pytest.mark.parametrize("first", [slice(0, 18), slice(0, None, 2)], ids=["half a head", "every other slice"])
-def test_case_2_a_pause_gives_no_negative_and_a_further_report_only_on_change(bench, pacs, first):
+def test_a_pause_gives_no_negative_and_a_further_report_only_on_change(bench, pacs, first):
     images = healthy()
     bench.receive(images[first]).wait()
     bench.receive(images).wait()
@@ -42,7 +42,7 @@ def test_case_2_a_pause_gives_no_negative_and_a_further_report_only_on_change(be
     assert "Report 2 of this study. It replaces report 1." in report_text(later)
 
 
-def test_case_26_an_exam_that_trickles_in_gets_one_report_and_is_analyzed_meanwhile(bench, pacs, caplog, monkeypatch):
+def test_an_exam_that_trickles_in_gets_one_report_and_is_analyzed_meanwhile(bench, pacs, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "pacs_node")
     for images, minutes in ((localizer(), 2), (healthy(), 8), (tumor(), 5)):
         bench.receive(images).wait(60 * minutes)
@@ -72,7 +72,7 @@ def test_without_a_destination_the_log_says_where_the_report_is(make_bench, capl
     assert bench.report.SeriesDescription == "AI research: No tumor detected"
 
 
-def test_case_8_repeated_series_and_reused_uids_double_and_lose_nothing(bench):
+def test_repeated_series_and_reused_uids_double_and_lose_nothing(bench):
     first, second = healthy(), tumor()
     for image, other in zip(second, first, strict=False):
         image.SOPInstanceUID = other.SOPInstanceUID
@@ -83,21 +83,21 @@ def test_case_8_repeated_series_and_reused_uids_double_and_lose_nothing(bench):
 
 @settings(max_examples=4)
 @given(random=st.randoms(use_true_random=True))
-def test_case_9_interleaved_patients_get_the_right_reports(make_bench, random):
+def test_interleaved_patients_get_the_right_reports(make_bench, random):
     images = tumor("Ill") + healthy("Well")
     bench = make_bench().receive(random.sample(images, len(images)) + random.sample(images, 5)).wait()
     results = {record.label.patient_id: (record.outcome.verdict, record.images) for record in bench.records}
     assert results == {"SAMPLE-ILL": ("tumor_suspected", 25), "SAMPLE-WELL": ("no_tumor_detected", 36)}
 
 
-def test_case_9_two_patients_in_one_study_are_not_analyzed(bench, pacs):
+def test_two_patients_in_one_study_are_not_analyzed(bench, pacs):
     bench.receive(tumor() + healthy(PatientID="SOMEONE-ELSE")).wait()
     assert (pacs.headlines, len(pacs.received)) == (["Not analyzed"], 1)
     assert "more than one patient id" in report_text(pacs.reports[0])
 
 
 @pytest.mark.parametrize("purged", [False, True])
-def test_case_9_a_corrected_identity_gets_a_new_report_and_the_old_one_is_flagged(bench, pacs, caplog, purged):
+def test_a_corrected_identity_gets_a_new_report_and_the_old_one_is_flagged(bench, pacs, caplog, purged):
     bench.receive(tumor()).wait().purge(days=40 if purged else 0)
     bench.receive(tumor(**CORRECTED)).wait()
     assert [report.PatientID for report in pacs.reports] == ["SAMPLE-ONE", "RIGHT-ID"]
@@ -106,7 +106,7 @@ def test_case_9_a_corrected_identity_gets_a_new_report_and_the_old_one_is_flagge
     assert "another patient identity" in caplog.text
 
 
-def test_case_9_an_undelivered_report_for_the_old_identity_is_held(bench, pacs):
+def test_an_undelivered_report_for_the_old_identity_is_held(bench, pacs):
     pacs.stop()
     bench.receive(tumor()).wait()
     pacs.start()
@@ -116,7 +116,7 @@ def test_case_9_an_undelivered_report_for_the_old_identity_is_held(bench, pacs):
     assert (bench.spool.report_folder(bench.record.key, 1) / "sr.dcm").exists()
 
 
-def test_case_16_a_lost_series_bars_a_negative_but_not_a_finding(bench):
+def test_a_lost_series_bars_a_negative_but_not_a_finding(bench):
     broken = [encoded(image)[:-5000] for image in healthy(description="FLAIR")]
     assert bench.receive(healthy() + broken).wait().outcome.verdict == "indeterminate"
     assert "cut short" in bench.outcome.reason
@@ -141,7 +141,7 @@ def test_only_a_study_that_is_surely_out_of_scope_gets_no_report(bench, pacs, im
 
 
 @pytest.mark.parametrize("purged", [False, True])
-def test_case_25_what_the_pacs_forwards_back_gives_no_second_report(bench, pacs, purged):
+def test_what_the_pacs_forwards_back_gives_no_second_report(bench, pacs, purged):
     bench.receive(tumor() + healthy()).wait().purge(days=40 if purged else 0)
     bench.receive(pacs.received)
     assert list(bench.spool.inbox.iterdir()) == []
@@ -151,13 +151,13 @@ def test_case_25_what_the_pacs_forwards_back_gives_no_second_report(bench, pacs,
     assert pacs.headlines == ["Tumor suspected"]
 
 
-def test_case_25_part_of_a_purged_series_coming_back_never_bars_its_negative(bench, pacs):
+def test_part_of_a_purged_series_coming_back_never_bars_its_negative(bench, pacs):
     for images in (healthy(), healthy()[:3], localizer()):
         bench.receive(images).wait().purge(days=40)
     assert pacs.headlines == ["No tumor detected"]
 
 
-def test_case_27_an_unknown_age_is_analyzed_and_stated_and_a_child_is_not(bench, pacs):
+def test_an_unknown_age_is_analyzed_and_stated_and_a_child_is_not(bench, pacs):
     for patient, age in (("A", "000Y"), ("B", "017Y"), ("C", "018Y")):
         bench.receive(healthy(patient, PatientAge=age)).wait()
     assert pacs.headlines == ["No tumor detected", "Not analyzed", "No tumor detected"]
@@ -165,7 +165,7 @@ def test_case_27_an_unknown_age_is_analyzed_and_stated_and_a_child_is_not(bench,
     assert "under 18" in report_text(pacs.reports[1])
 
 
-def test_case_28_a_finding_stands_after_its_images_are_purged(bench, pacs):
+def test_a_finding_stands_after_its_images_are_purged(bench, pacs):
     bench.receive(tumor()).wait().purge(days=40)
     assert bench.receive(healthy()).wait().outcome.verdict == "tumor_suspected"
     assert (pacs.headlines, len(bench.outcome.series)) == (["Tumor suspected"], 2)

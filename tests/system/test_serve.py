@@ -36,7 +36,7 @@ def analysis_child(node):
         return next((child for child in children if "spawn_main" in " ".join(child.cmdline())), None)
 
 
-def test_case_24_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, tmp_path):
+def test_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, tmp_path):
     pacs.stop()
     with serve() as node:
         assert set(push(port, tumor("Queued"))) == {0}

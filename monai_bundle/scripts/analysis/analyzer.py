@@ -18,6 +18,7 @@ from .results import Assessment, Candidate, Status
 from .verdict import conclude
 
 BRAIN_CENTER_DEPTH_MM = 75.0
+ASSESSMENT = TypeAdapter(Assessment)
 
 
 class Analyzer:
@@ -54,6 +55,7 @@ class Analyzer:
             covers_brain=whole and dense,
             score=score,
             candidates=candidates,
+            known_types=len(self.networks.classes.tumor_types),
         )
 
     def judge(self, scan: Scan, region: Region) -> tuple[float, Status | None, Naming | None]:
@@ -85,7 +87,7 @@ class Analyzer:
                 Candidate(
                     score=score,
                     status=status,
-                    tumor_type=naming.tumor_type if sequence in self.calibration.typed_sequences else None,
+                    tumor_type=naming.tumor_type if sequence in self.networks.classes.typed_sequences else None,
                     side=midline().side(outlines.region_points(region, scan.view)),
                     size_mm=round(size_mm, 1),
                     center_mm=tuple(center_mm.round(1).tolist()),
@@ -103,7 +105,7 @@ class PlainAnalyzer:
         self.analyzer = analyzer
 
     def assess(self, volume: Mapping[str, Any]) -> dict[str, Any]:
-        return asdict(self.analyzer.assess(Volume(**volume)))
+        return ASSESSMENT.dump_python(self.analyzer.assess(Volume(**volume)))
 
     def conclude(self, assessments: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        return asdict(conclude(TypeAdapter(list[Assessment]).validate_python(assessments)))
+        return asdict(conclude([ASSESSMENT.validate_python(one) for one in assessments]))

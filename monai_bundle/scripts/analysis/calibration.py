@@ -6,6 +6,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from scipy.special import expit
 
+from ..errors import InputError
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -19,12 +21,12 @@ class Calibration:
     """The classifier's probability of "no tumor" at which it overrules a detection."""
     brain_from: float = 0.6
     """The share of probability that must say "structural brain" for a volume to be used."""
-    typed_sequences: tuple[str, ...] = ("T1c",)
-    """The sequences on which naming the type was validated."""
 
     def score(self, evidence: float) -> float:
         return float(expit(self.slope * evidence + self.intercept))
 
 
 def read_calibration(path: str) -> Calibration:
+    if not Path(path).exists():
+        raise InputError(f"There is no {path}. Calibrate the bundle: see docs/training.md in it.")
     return TypeAdapter(Calibration).validate_json(Path(path).read_bytes())

@@ -47,7 +47,7 @@ class Midline:
         image = ndimage.gaussian_filter(np.minimum(head.coarse, 0.6) + 0.3 * head.mask, 0.7)
         own = image[tuple(indices.T)]
 
-        def asymmetry(plane: Floats) -> float:
+        def asymmetry(plane: Floats, points_mm: Floats, own: Floats) -> float:
             offsets_mm, normal = self._offsets(points_mm, plane)
             mirrored_mm = points_mm - 2 * offsets_mm[:, None] * normal
             at = [
@@ -56,7 +56,8 @@ class Midline:
             ]
             return float(np.abs(ndimage.map_coordinates(image, at, order=1) - own).mean())
 
-        start = min((np.array([yaw, roll, 0.0]) for yaw in range(-40, 41, 8) for roll in (-12, 0, 12)), key=asymmetry)
+        guesses = (np.array([yaw, roll, 0.0]) for yaw in range(-40, 41, 8) for roll in (-12, 0, 12))
+        start = min(guesses, key=lambda plane: asymmetry(plane, points_mm[::3], own[::3]))
         simplex = start + np.vstack([np.zeros(3), 4 * np.eye(3)])
         options = {"initial_simplex": simplex, "xatol": 0.5, "fatol": 1.0, "maxfev": 60}
-        return optimize.minimize(asymmetry, start, method="Nelder-Mead", options=options).x
+        return optimize.minimize(asymmetry, start, (points_mm, own), method="Nelder-Mead", options=options).x

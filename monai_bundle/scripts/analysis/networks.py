@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..hardware import keep_freed_memory
 from ..labels import TUMOR_TYPES
 from ..networks.deployed import BrainTumorNet
 from ..transforms.framing import VIEW_PIXELS, Head, View, Z, find_head, frame
@@ -44,7 +45,8 @@ class Naming:
 class Networks:
     def __init__(self, network: BrainTumorNet, weights: str, device: torch.device, runtime: str = "auto") -> None:
         network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-        self.device = device
+        keep_freed_memory()
+        self.device, self.classes = device, network.classes
         self.detector = make_runner(network.detector, (2, VIEW_PIXELS, VIEW_PIXELS), device, runtime)
         self.classifier = make_runner(network.classifier, (3, CROP_PIXELS, CROP_PIXELS), device, runtime)
         self.detector_input, self.classifier_input = DetectorInput(), ClassifierInput()
@@ -72,9 +74,10 @@ class Networks:
         crops = self.classifier_input(scan.slices[indices], boxes.to(self.device))
         (logits,) = self.classifier(torch.cat([crops, crops.flip(-1)]))
         _check_finite(logits)
-        prior = np.moveaxis(scan.type_logits, 1, 0)[:, region.cells].mean(1)
-        types = logits[:, : len(TUMOR_TYPES)].mean(0).numpy() + prior
-        return Naming(TUMOR_TYPES[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
+        names, types = self.classes.tumor_types, logits[:, :-1].mean(0).numpy()
+        if set(names) <= set(TUMOR_TYPES):  # or the prior would favor the types that the detector has maps for
+            types += [scan.type_logits[:, TUMOR_TYPES.index(name)][region.cells].mean() for name in names]
+        return Naming(names[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
 
 
 def _check_finite(*outputs: Tensor) -> None:

@@ -4,7 +4,6 @@ import contourpy
 import numpy as np
 import torch
 from scipy import ndimage
-from scipy.special import expit
 
 from ..transforms.framing import Head, View
 from ..transforms.resample import linear_weights, resample
@@ -26,7 +25,7 @@ def region_points(region: Region, view: View) -> Floats:
 def trace(region: Region, logits: Floats, view: View, head: Head, volume: Volume) -> tuple[Outline, ...]:
     """The contours at half the region's highest probability, on each slice that has one, the largest first."""
     near = ndimage.maximum_filter(region.cells, (1, 3, 3))
-    probability = torch.from_numpy((expit(logits) * near).astype(np.float32))
+    probability = torch.from_numpy(logits).sigmoid() * torch.from_numpy(near)
     axes = [head.axes[axis] for axis in view.patient_axes]
     steps_mm = (view.step_mm, 4 * view.pixel_mm, 4 * view.pixel_mm)
     weights, starts = [], []

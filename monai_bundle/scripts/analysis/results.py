@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..labels import TUMOR_TYPES
+
 Verdict = Literal["tumor_suspected", "no_tumor_detected", "indeterminate", "not_analyzed"]
 Side = Literal["left", "right", "midline", "bilateral"]
 Status = Literal["suspected", "doubtful", "vetoed"]
@@ -51,6 +53,8 @@ class Assessment:
     covers_brain: bool = False
     score: float = 0.0
     candidates: tuple[Candidate, ...] = ()
+    known_types: int = len(TUMOR_TYPES)
+    """How many types the classifier chose from."""
 
 
 @dataclass(frozen=True)
@@ -71,3 +75,4 @@ class Conclusion:
     findings: tuple[Finding, ...] = ()
     out_of_scope: bool = False
     contrast_seen: bool = False
+    known_types: int = len(TUMOR_TYPES)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,9 +15,11 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from ..errors import InputError
 from ..hardware import has_fast_bf16
 
-RUNTIMES = ("auto", "openvino", "torch", "plain")
+RUNTIMES = ("auto", "openvino", "graphs", "torch", "plain")
+GRAPH_BATCH_SIZES = (8, 32, 64)
 
 
 class Runner(Protocol):
@@ -25,12 +28,16 @@ class Runner(Protocol):
 
 
 def make_runner(network: nn.Module, shape: tuple[int, ...], device: torch.device, runtime: str = "auto") -> Runner:
-    """``auto`` is OpenVINO on a CPU and PyTorch on a GPU. ``plain`` is untuned fp32 PyTorch, the reference."""
+    """``auto`` is ``openvino`` on a CPU and ``graphs`` on a GPU. ``plain`` is untuned fp32, the reference."""
     if runtime not in RUNTIMES:
-        raise ValueError(f"The runtime '{runtime}' is unknown. Use one of {', '.join(RUNTIMES)}.")
+        raise InputError(f"The runtime '{runtime}' is unknown. Use one of {', '.join(RUNTIMES)}.")
     if runtime == "openvino" or (runtime == "auto" and device.type == "cpu"):
         return OpenVinoRunner(network, shape)
-    return TorchRunner(network, device, tuned=runtime != "plain")
+    if runtime in ("torch", "plain"):
+        return TorchRunner(network, device, tuned=runtime == "torch")
+    if device.type != "cuda":
+        raise InputError("The runtime 'graphs' needs a GPU. Use auto.")
+    return GraphRunner(network, device)
 
 
 class TorchRunner:
@@ -56,9 +63,47 @@ class TorchRunner:
                 batch_size //= 2
 
     def _run(self, batch: Tensor) -> list[Tensor]:
-        with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=self.halved):
-            output = self.network(batch.to(self.device).contiguous(memory_format=self.layout))
-        return [part.float().cpu() for part in (output if isinstance(output, tuple) else (output,))]
+        return [part.cpu() for part in self._forward(batch.to(self.device).contiguous(memory_format=self.layout))]
+
+    def _forward(self, batch: Tensor) -> list[Tensor]:
+        with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=self.halved, cache_enabled=False):
+            output = self.network(batch)
+        return [part.float() for part in (output if isinstance(output, tuple) else (output,))]
+
+
+class GraphRunner(TorchRunner):
+    """Replays a recorded CUDA graph, as launching a few hundred small kernels takes longer than running them.
+
+    A graph has one batch size, so a batch fills part of the smallest that holds it.
+    """
+
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
+        super().__init__(network, device, tuned=True)
+        self.batch_size = GRAPH_BATCH_SIZES[-1]
+        self._graphs: dict[int, tuple[Tensor, Callable[[], None], list[Tensor]]] = {}
+
+    def _run(self, batch: Tensor) -> list[Tensor]:
+        count = len(batch)
+        size = min(size for size in GRAPH_BATCH_SIZES if size >= count)
+        if size not in self._graphs:
+            empty = torch.empty((size, *batch.shape[1:]), device=self.device, memory_format=self.layout).zero_()
+            self._graphs[size] = (empty, *self._record(empty))
+        images, replay, outputs = self._graphs[size]
+        images[:count] = batch
+        replay()
+        return [output[:count].to("cpu", copy=True) for output in outputs]
+
+    def _record(self, images: Tensor) -> tuple[Callable[[], None], list[Tensor]]:
+        """A function that runs the network on what ``images`` then holds, and the tensors that it fills."""
+        with torch.cuda.device(self.device):
+            graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):  # cuDNN and cuBLAS set themselves up at first use, which cannot be recorded
+                for _ in range(3):
+                    self._forward(images)
+            with torch.cuda.graph(graph, stream=stream):
+                outputs = self._forward(images)
+        return graph.replay, outputs
 
 
 class OpenVinoRunner:
@@ -72,7 +117,7 @@ class OpenVinoRunner:
         precision = "bf16" if has_fast_bf16(torch.device("cpu")) else "f32"
         options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
         self.model = ov.Core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
-        self.queue = ov.AsyncInferQueue(self.model)
+        self.queue = ov.AsyncInferQueue(self.model, 8 * torch.get_num_threads())  # so that no core waits for Python
         self.queue.set_callback(_collect)
 
     def __call__(self, images: Tensor) -> list[Tensor]:

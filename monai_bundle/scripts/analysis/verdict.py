@@ -37,7 +37,8 @@ def conclude(assessments: Sequence[Assessment]) -> Conclusion:
         clear = [lesion for lesion in lesions if lesion[0][2].score >= clear_from]
         findings, fainter = tuple(map(_finding, clear)), len(lesions) - len(clear)
         reason = f"Further areas with much lower scores, not outlined: {fainter}." if fainter else None
-        return replace(base, verdict="tumor_suspected", reason=reason, findings=findings, tumor_type=_tumor_type(clear))
+        base = replace(base, tumor_type=_tumor_type(clear), known_types=assessments[findings[0].assessment].known_types)
+        return replace(base, verdict="tumor_suspected", reason=reason, findings=findings)
     if reason := _why_no_negative(assessments, used):
         return replace(base, reason=reason)
     return replace(base, verdict="no_tumor_detected")
@@ -46,7 +47,7 @@ def conclude(assessments: Sequence[Assessment]) -> Conclusion:
 def _why_no_negative(assessments: Sequence[Assessment], used: Sequence[Assessment]) -> str | None:
     statuses = {candidate.status for assessment in used for candidate in assessment.candidates}
     if "vetoed" in statuses:
-        return "An abnormal area was detected that is unlike the three tumor types known."
+        return "An abnormal area was detected that is unlike the tumor types known."
     if statuses:
         return "An area scored between the thresholds for a negative and for a finding."
     if not any(assessment.covers_brain for assessment in used):

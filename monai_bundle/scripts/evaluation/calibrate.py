@@ -4,15 +4,20 @@ import json
 import logging
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from ..analysis.calibration import Calibration
+from ..errors import InputError
 from ..labels import NO_TUMOR
 from .measure import Measures
 
+MAX_CLEARED_TUMORS = 0.05
+MARGIN = 0.01
 logger = logging.getLogger(__name__)
 
 
@@ -21,7 +26,9 @@ def uncalibrated() -> Calibration:
     return Calibration(slope=1, intercept=0, suspected_from=2, doubtful_from=2)
 
 
-def calibrate(measures: Measures, cleared_share: float, unsuspected_share: float, path: str) -> Calibration:
+def calibrate(
+    measures: Measures, path: str, cleared_share: float = 0.95, unsuspected_share: float = 0.98
+) -> Calibration:
     """``measures`` come from an ``uncalibrated`` analyzer.
 
     The negatives are tumor-free series, their disturbed copies, and the lesion-free parts of tumor series, which are
@@ -35,8 +42,8 @@ def calibrate(measures: Measures, cleared_share: float, unsuspected_share: float
     ]
     beside = [s.lesion_free.score for s in series if s.lesion_free and s.lesion_free.used]
     if not tumors or not healthy:
-        raise ValueError("Calibration needs whole brain series with and without a tumor in the val split.")
-    evidence = logit(np.clip([*tumors, *healthy, *beside], 1e-9, 1 - 1e-9))
+        raise InputError("Calibration needs whole brain series with and without a tumor in the val split.")
+    evidence = _evidence([*tumors, *healthy, *beside])
     kinds = 2 if beside else 1
     weights = np.concatenate(
         [
@@ -47,14 +54,21 @@ def calibrate(measures: Measures, cleared_share: float, unsuspected_share: float
     is_tumor = np.arange(len(evidence)) < len(tumors)
     fit = LogisticRegression().fit(evidence[:, None], is_tumor, sample_weight=weights * len(series) / 2)
     if fit.coef_.item() <= 0:
-        raise ValueError("The detector scores tumors no higher than tumor-free series. Train it for longer.")
+        raise InputError("The detector scores tumors no higher than tumor-free series. Train it for longer.")
     scaled = replace(uncalibrated(), slope=round(fit.coef_.item(), 3), intercept=round(fit.intercept_.item(), 3))
     doubtful, suspected = np.quantile(
         evidence[~is_tumor], [cleared_share, unsuspected_share], weights=weights[~is_tumor], method="inverted_cdf"
     )
-    result = replace(
-        scaled, doubtful_from=round(scaled.score(doubtful), 3), suspected_from=round(scaled.score(suspected), 3)
-    )
+    if (gap := evidence[is_tumor].min() - evidence[~is_tumor].max()) > 0:  # few series, or easy ones: use the room
+        doubtful, suspected = evidence[~is_tumor].max() + gap * np.array([0.25, 0.5])
+    # However weak the detector, it must not clear the tumors that it was shown.
+    studies = [s.conclusion.score for s in measures.studies if s.entry.has_tumor and s.conclusion.score is not None]
+    doubtful = min(doubtful, _evidence(np.quantile(studies or tumors, MAX_CLEARED_TUMORS, method="lower")) - MARGIN)
+    result = replace(scaled, doubtful_from=scaled.score(doubtful), suspected_from=scaled.score(suspected))
     Path(path).write_text(json.dumps(asdict(result), indent=2) + "\n")
     logger.info("Wrote %s: %s", path, result)
     return result
+
+
+def _evidence(scores: ArrayLike) -> Any:
+    return logit(np.clip(scores, 1e-9, 1 - 1e-9))

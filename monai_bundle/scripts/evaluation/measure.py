@@ -15,12 +15,10 @@ from ..analysis.networks import Scan
 from ..analysis.regions import find_regions, to_cells
 from ..analysis.results import Assessment, Conclusion
 from ..analysis.verdict import conclude
-from ..manifest import Entry
-from ..volumes.files import read_image_file
+from ..datasets.entry import Entry, naming
+from ..datasets.masks import Mask
 from ..volumes.volume import Floats, UnusableImageError, Volume
 from .disturbances import DISTURBANCES
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class SeriesMeasure:
 class PictureMeasure:
     entry: Entry
     score: float
-    """Of the strongest region on the lesion, or anywhere if there is no lesion."""
+    """Of the strongest region on the lesion, or anywhere if there is no mask."""
     detected: bool
     tumor_type: str | None
     thumbnail: Thumbnail
@@ -98,19 +96,18 @@ def measure(analyzer: Analyzer, entries: Sequence[Entry], disturb: bool = True) 
     for entry in tqdm(entries, "Analyzing", disable=None):
         if not entry.is_picture:
             studies[entry.source, entry.study].append(_measure_series(analyzer, entry, disturb))
-        elif entry.mask or not entry.has_tumor:
+        else:
             pictures.append(_measure_picture(analyzer, entry))
     return Measures([StudyMeasure(tuple(series)) for series in studies.values()], pictures)
 
 
 def _measure_series(analyzer: Analyzer, entry: Entry, disturb: bool) -> SeriesMeasure:
-    volume = read_image_file(entry.image)
+    volume, mask = entry.read()
     assessment = analyzer.assess(volume)
     try:
         scan = analyzer.networks.scan(volume)
     except UnusableImageError:
         return SeriesMeasure(entry, assessment)
-    mask = read_image_file(entry.mask).pixels > 0 if entry.mask else None
     truth = _truth_cells(scan, mask)
     changed = {name: change(volume) for name, change in DISTURBANCES.items() if disturb}
     return SeriesMeasure(
@@ -128,14 +125,16 @@ def _measure_series(analyzer: Analyzer, entry: Entry, disturb: bool) -> SeriesMe
 
 def _measure_picture(analyzer: Analyzer, entry: Entry) -> PictureMeasure:
     """A picture has no geometry to admit or measure, so it takes the path from the scan to the scored regions."""
-    scan = analyzer.networks.scan(read_image_file(entry.image))
-    truth = _truth_cells(scan, read_image_file(entry.mask).pixels > 0 if entry.mask else None)
+    volume, mask = entry.read()
+    with naming(entry.image):
+        scan = analyzer.networks.scan(volume)
+    truth = _truth_cells(scan, mask)
     regions = find_regions(scan.logits)
     on_lesion = [region for region in regions if (region.cells & truth).any()] if entry.mask else regions
-    score, status, naming = analyzer.judge(scan, (on_lesion or regions)[0])
-    naming = naming or analyzer.networks.name(scan, (on_lesion or regions)[0])
+    score, status, named = analyzer.judge(scan, (on_lesion or regions)[0])
+    named = named or analyzer.networks.name(scan, (on_lesion or regions)[0])
     detected = bool(on_lesion) and status == "suspected"
-    return PictureMeasure(entry, score if on_lesion else 0.0, detected, naming.tumor_type, _thumbnail(scan, truth))
+    return PictureMeasure(entry, score if on_lesion else 0.0, detected, named.tumor_type, _thumbnail(scan, truth))
 
 
 def _truth_cells(scan: Scan, mask: Mask | None) -> Mask:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from defusedcsv import csv
 from jinja2 import Template
 
 from ..analysis.calibration import Calibration
-from ..labels import TUMOR_TYPES
+from ..datasets.tables import write_table
 from . import plots
 from .measure import Measures, StudyMeasure
 from .summary import summarize
@@ -37,11 +36,10 @@ def write_report(measures: Measures, calibration: Calibration, split: str, outpu
     folder.mkdir(parents=True, exist_ok=True)
     figures = summarize(measures)
     (folder / "figures.json").write_text(json.dumps([asdict(figure) for figure in figures], indent=1))
-    with (folder / "studies.csv").open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file).writerows([COLUMNS, *map(_row, measures.studies)])
+    write_table(folder / "studies.csv", COLUMNS, map(_row, measures.studies))
     verdicts = [(study.entry.label, str(study.conclusion.verdict)) for study in measures.studies]
-    types = [(p.entry.label, str(p.tumor_type)) for p in measures.pictures if p.entry.label in TUMOR_TYPES]
-    page = Template(Path(__file__).with_name("report.html").read_text(), autoescape=True).render(
+    types = [(p.entry.label, str(p.tumor_type)) for p in measures.pictures if p.entry.has_type]
+    page = Template(Path(__file__).with_name("report.html.jinja").read_text(), autoescape=True).render(
         split=split,
         calibration=calibration,
         figures=figures,

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from ..analysis.verdict import conclude
-from ..labels import NO_TUMOR, NOT_BRAIN, TUMOR_TYPES
+from ..labels import NO_TUMOR, NOT_BRAIN
 from .measure import Measures, PictureMeasure, SeriesMeasure, StudyMeasure
 
 RESAMPLES = 500
@@ -103,7 +103,7 @@ def _series(measures: Measures) -> Iterator[Figure]:
     yield from _share("Series", "A brain, but not analyzed", ((s.entry.subject, not s.assessment.used) for s in heads))
     named = ((s.entry.subject, s.assessment.sequence == s.entry.sequence) for s in heads if s.entry.sequence)
     yield from _share("Series", "Sequence named rightly", named)
-    typed = [(s, conclude([s.assessment]).tumor_type) for s in heads if s.entry.label in TUMOR_TYPES]
+    typed = [(s, conclude([s.assessment]).tumor_type) for s in heads if s.entry.has_type]
     yield from _share(
         "Series", "Type right, where one is given", ((s.entry.subject, t == s.entry.label) for s, t in typed if t)
     )
@@ -144,7 +144,7 @@ def _slices(measures: Measures) -> Iterator[Figure]:
 def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Figure]:
     detections = ((f"{p.entry.source}, {p.entry.label}", p.entry.subject, p.detected) for p in pictures)
     yield from _by("Single slices detected (on the lesion, if there is one)", detections)
-    typed = [(p, p.tumor_type == p.entry.label) for p in pictures if p.entry.label in TUMOR_TYPES]
+    typed = [(p, p.tumor_type == p.entry.label) for p in pictures if p.entry.has_type]
     yield from _by(
         "Type right, by slice, misses included", ((p.entry.source, p.entry.subject, right) for p, right in typed)
     )

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..labels import CANDIDATE_CLASSES, CONTENT_CLASSES, TUMOR_TYPES
+from ..labels import CONTENT_CLASSES, TUMOR_TYPES, Classes
 from .blocks import Conv
 from .mpfan import MPFAN
 from .pcnn import BLOCK_CHANNELS, PCNNTrunk
@@ -41,10 +41,11 @@ class Detector(nn.Module):
 class BrainTumorNet(nn.Module):
     """The bundle's ``network_def``. Its own output is the tumor map; the analyzer calls the children."""
 
-    def __init__(self) -> None:
+    def __init__(self, classes: Classes | None = None) -> None:
         super().__init__()
+        self.classes = classes or Classes()
         self.detector = Detector()
-        self.classifier = MPFAN(len(CANDIDATE_CLASSES), dense=(512, 256), dropout=0.2, norm=True, rank=64)
+        self.classifier = MPFAN(len(self.classes.outputs), dense=(512, 256), dropout=0.2, norm=True, rank=64)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.detector(image)[0][:, :1]

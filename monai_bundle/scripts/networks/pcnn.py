@@ -60,16 +60,19 @@ class PCNNTrunk(nn.Module):
 
 
 class PCNN(nn.Module):
-    """The paper's classifier: a 224x224x3 image to one logit, whose sigmoid is the probability of a tumor."""
+    """The paper's classifier: a 224x224x3 image to one logit, whose sigmoid is the probability of a tumor.
 
-    def __init__(self, in_channels: int = 3, dropout: float = 0.5) -> None:
+    For more than two classes it gives a logit each.
+    """
+
+    def __init__(self, classes: int = 2, dropout: float = 0.5, shortcuts: bool = False) -> None:
         super().__init__()
-        self.trunk = PCNNTrunk(in_channels)
+        self.trunk = PCNNTrunk(shortcuts=shortcuts)
         self.head = nn.Sequential(
             nn.AvgPool2d(8),
             nn.Flatten(),
             nn.Dropout(dropout),
-            nn.Linear(BLOCK_CHANNELS[-1], 1),
+            nn.Linear(BLOCK_CHANNELS[-1], 1 if classes == 2 else classes),
         )
 
     def forward(self, image: Tensor) -> Tensor:

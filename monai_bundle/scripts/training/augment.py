@@ -80,3 +80,9 @@ def degrade(images: Tensor) -> Tensor:
         sigma = float(uniform(0.05, 0.25)) ** 2
         image.copy_(torch.hypot(image + sigma * torch.randn(size, size), sigma * torch.randn(size, size)))
     return images.clamp_(0, 1)
+
+
+def relight(images: Tensor) -> Tensor:
+    """Change only the contrast and brightness of images (n, size, size) between 0 and 1."""
+    gamma, gain = uniform(-0.25, 0.25, 2, len(images), 1, 1).exp()
+    return images.clamp(min=1e-4).log_().mul_(gamma).exp_().mul_(gain)

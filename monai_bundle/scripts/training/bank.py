@@ -1,7 +1,7 @@
 """Every training slice, framed once as the analyzer frames it and kept in memory at 8 bits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ..datasets.entry import Entry, naming
 from ..labels import NOT_BRAIN, STRUCTURAL_SEQUENCES
-from ..manifest import Entry
 from ..transforms.framing import VIEW_PIXELS, Head, View, X, Y, Z, find_head, frame
-from ..volumes.files import read_image_file
 
 RESLICE_BELOW_MM = 4.2
 TRAINING_STEP_MM = 3.0
@@ -30,6 +29,7 @@ class Pool(StrEnum):
     STRIPPED_CLEAR = "stripped_clear"
     PICTURE_LESION = "picture_lesion"
     PICTURE_CLEAR = "picture_clear"
+    PICTURE_UNMASKED = "picture_unmasked"
     HEALTHY = "healthy"
     NOT_BRAIN = "not_brain"
 
@@ -50,6 +50,8 @@ class Slice:
         entry, lesion = self.entry, self.mask is not None
         if entry.label == NOT_BRAIN:
             return Pool.NOT_BRAIN
+        if entry.has_tumor and not entry.mask:
+            return Pool.PICTURE_UNMASKED
         if entry.is_picture:
             return Pool.PICTURE_LESION if lesion else Pool.PICTURE_CLEAR
         if not entry.has_skull:
@@ -59,22 +61,24 @@ class Slice:
         return Pool.LESION if lesion else Pool.BESIDE_LESION
 
 
-def build_bank(entries: Sequence[Entry], reslice: bool = True) -> list[Slice]:
-    """With ``reslice``, finely sliced volumes are cut in all three planes. Tumors without a mask are left out."""
-    usable = [entry for entry in entries if entry.mask or not entry.has_tumor]
+def build_bank(entries: Sequence[Entry], reslice: bool = True, unmasked_pictures: bool = False) -> list[Slice]:
+    """With ``reslice``, finely sliced volumes are cut in all three planes. Tumors without a mask are left out,
+    or with ``unmasked_pictures`` only the volumes among them."""
+    usable = [e for e in entries if e.mask or not e.has_tumor or (unmasked_pictures and e.is_picture)]
     return [item for entry in tqdm(usable, "Framing images", disable=None) for item in _slices(entry, reslice)]
 
 
 def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
-    volume = read_image_file(entry.image)
-    head = find_head(volume)
-    outline = torch.from_numpy(read_image_file(entry.mask).pixels > 0).float() if entry.mask else None
+    volume, mask = entry.read()
+    with naming(entry.image):
+        head = find_head(volume)
+    outline = None if mask is None else torch.from_numpy(mask).float()
     fine = reslice and not entry.is_picture and head.axes[volume.normal_axis].spacing_mm < RESLICE_BELOW_MM
     for axis in (X, Y, Z) if fine else (volume.normal_axis,):
         native = axis == volume.normal_axis
         view = frame(head, axis, TRAINING_STEP_MM if native else 2 * TRAINING_STEP_MM)
         if not native:
-            view = View(view.patient_axes, view.coordinates_mm, view.pixel_mm, view.step_mm, TRAINING_STEP_MM)
+            view = replace(view, slab_mm=TRAINING_STEP_MM)
         images = _to_bytes(view.cut(head.voxels, head.axes))
         masks = None if outline is None else _to_bytes(view.cut(outline, head.axes))
         for index, depth_mm in enumerate(view.coordinates_mm[0]):

@@ -1,18 +1,21 @@
 """Batches for the classifier: true lesions, and the trained detector's own false alarms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from math import ceil
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
 from ..analysis.regions import CELL_PIXELS, bounding_box, find_regions, fine_maps, to_cells
 from ..analysis.runtime import make_runner
-from ..labels import CANDIDATE_CLASSES, NO_TUMOR, TUMOR_TYPES
+from ..errors import InputError
+from ..labels import NO_TUMOR, Classes
+from ..networks.deployed import BrainTumorNet
 from ..transforms.framing import VIEW_PIXELS
 from ..transforms.inputs import ClassifierInput, DetectorInput
 from . import augment
@@ -23,28 +26,34 @@ MINED_POOLS = (Pool.HEALTHY, Pool.PICTURE_CLEAR, Pool.PICTURE_LESION, Pool.BESID
 MIN_LESION_PIXELS = 40
 
 
-def candidates(
-    bank: Sequence[Slice], detector: nn.Module, device: torch.device, false_alarm_share: float
-) -> list[Slice]:
-    """The bank's typed lesions, and its worst false alarms, as slices labeled no_tumor whose mask is the alarm."""
-    run = make_runner(detector, (2, VIEW_PIXELS, VIEW_PIXELS), device)
-    indices = [index for index, item in enumerate(bank) if item.pool in MINED_POOLS]
-    alarms: list[tuple[float, int, Tensor]] = []
-    for chunk in tqdm(torch.tensor(indices).split(32) if indices else (), "Mining false alarms", disable=None):
-        maps, _ = run(DetectorInput()(torch.stack([bank[index].image for index in chunk]) / 255))
-        for index, logits in zip(chunk.tolist(), fine_maps(maps)[:, 0], strict=True):
-            region = find_regions(logits.masked_fill(_near_lesion(bank, index), -20)[None].numpy())[0]
-            alarms.append((region.peak, index, torch.from_numpy(region.cells[0])))
-    alarms.sort(key=lambda alarm: -alarm[0])
-    lesions = [
-        item
-        for item in bank
-        if item.entry.label in TUMOR_TYPES and item.mask is not None and (item.mask > 127).sum() >= MIN_LESION_PIXELS
-    ]
-    return lesions + [
-        replace(bank[index], entry=replace(bank[index].entry, label=NO_TUMOR), mask=_pixel_mask(cells))
-        for _, index, cells in alarms[: round(false_alarm_share * len(alarms))]
-    ]
+class CandidateFinder:
+    def __init__(self, network: BrainTumorNet, device: torch.device, false_alarm_share: float) -> None:
+        self.run = make_runner(deepcopy(network.detector).cpu(), (2, VIEW_PIXELS, VIEW_PIXELS), device)
+        self.types, self.false_alarm_share = network.classes.tumor_types, false_alarm_share
+
+    def find(self, bank: Sequence[Slice]) -> list[Slice]:
+        """The bank's lesions of the classifier's types, and its worst false alarms, labeled no_tumor.
+
+        The mask of an alarm is the detector's own, and so is that of a tumor picture that came without one.
+        """
+        alarms = sorted(self._detect(bank, MINED_POOLS), key=lambda alarm: -alarm[0])
+        spotted = [item for peak, item in self._detect(bank, [Pool.PICTURE_UNMASKED]) if peak > 0]
+        lesions = [
+            item
+            for item in (*bank, *spotted)
+            if item.entry.label in self.types and item.mask is not None and (item.mask > 127).sum() >= MIN_LESION_PIXELS
+        ]
+        worst = alarms[: ceil(self.false_alarm_share * len(alarms))]
+        return lesions + [replace(item, entry=replace(item.entry, label=NO_TUMOR)) for _, item in worst]
+
+    def _detect(self, bank: Sequence[Slice], pools: Collection[Pool]) -> Iterator[tuple[float, Slice]]:
+        """The strongest region away from known lesions, as each slice's mask."""
+        indices = [index for index, item in enumerate(bank) if item.pool in pools]
+        for chunk in tqdm(torch.tensor(indices).split(32) if indices else (), "Detecting", disable=None):
+            maps, _ = self.run(DetectorInput()(torch.stack([bank[index].image for index in chunk]) / 255))
+            for index, logits in zip(chunk.tolist(), fine_maps(maps)[:, 0], strict=True):
+                region = find_regions(logits.masked_fill(_near_lesion(bank, index), -20)[None].numpy())[0]
+                yield region.peak, replace(bank[index], mask=_pixel_mask(torch.from_numpy(region.cells[0])))
 
 
 def _near_lesion(bank: Sequence[Slice], index: int) -> Tensor:
@@ -59,14 +68,14 @@ def _pixel_mask(cells: Tensor) -> Tensor:
     return pixels[2:-2, 2:-2].to(torch.uint8) * 255
 
 
-def _batch(items: Sequence[Slice], augmented: bool) -> dict[str, Tensor]:
+def _batch(items: Sequence[Slice], classes: Classes, augmented: bool) -> dict[str, Tensor]:
     layers = torch.stack([torch.stack([item.image, item.mask]) for item in items if item.mask is not None]) / 255
     images, masks = (augment.move(layers) if augmented else layers).unbind(1)
     boxes = torch.stack([bounding_box(cells >= 0.3 * cells.max()) for cells in to_cells(masks)])
     if augmented:
         images = augment.degrade(images)
         boxes += torch.randn_like(boxes) * (2 + 0.1 * (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2))
-    labels = torch.tensor([CANDIDATE_CLASSES.index(item.entry.label) for item in items])
+    labels = torch.tensor([classes.outputs.index(item.entry.label) for item in items])
     return {"image": ClassifierInput()(images, boxes), "label": labels}
 
 
@@ -74,15 +83,22 @@ class CandidateBatches(Dataset[dict[str, Tensor]]):
     """Random augmented batches. ``shares`` weighs each class, apart for volumes and for single pictures."""
 
     def __init__(
-        self, bank: Sequence[Slice], shares: Mapping[str, Sequence[float]], batch_size: int, batches: int
+        self,
+        data: Sequence[Slice],
+        classes: Classes,
+        shares: Mapping[str, Sequence[float]],
+        batch_size: int,
+        batches: int,
     ) -> None:
-        self.bank, self.batch_size, self.batches = bank, batch_size, batches
+        if missing := set(classes.outputs) - {item.entry.label for item in data}:
+            raise InputError(f"The train split gives the classifier no example of {', '.join(sorted(missing))}.")
+        self.bank, self.classes, self.batch_size, self.batches = data, classes, batch_size, batches
         self.urns, weights = [], []
-        for label, pair in shares.items():
-            for is_picture, weight in enumerate(pair):
-                members = [i for i, s in enumerate(bank) if s.entry.label == label and s.entry.is_picture == is_picture]
+        for label in classes.outputs:
+            for is_picture, weight in enumerate(shares.get(label) or shares["other"]):
+                members = [i for i, s in enumerate(data) if s.entry.label == label and s.entry.is_picture == is_picture]
                 if members:
-                    self.urns.append(Urn(bank, members, torch.ones(len(bank))))
+                    self.urns.append(Urn(data, members, torch.ones(len(data))))
                     weights.append(float(weight))
         self.shares = torch.tensor(weights)
 
@@ -91,21 +107,18 @@ class CandidateBatches(Dataset[dict[str, Tensor]]):
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         kinds = torch.multinomial(self.shares, self.batch_size, replacement=True).tolist()
-        return _batch([self.bank[self.urns[kind].draw()] for kind in kinds], augmented=True)
+        return _batch([self.bank[self.urns[kind].draw()] for kind in kinds], self.classes, augmented=True)
 
 
 class PlainCandidateBatches(Dataset[dict[str, Tensor]]):
     """Candidates as they are, in order, for validation."""
 
-    def __init__(self, bank: Sequence[Slice], batch_size: int) -> None:
-        self.batches = [bank[start : start + batch_size] for start in range(0, len(bank), batch_size)]
+    def __init__(self, data: Sequence[Slice], classes: Classes, batch_size: int) -> None:
+        self.classes = classes
+        self.batches = [data[start : start + batch_size] for start in range(0, len(data), batch_size)]
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
-        return _batch(self.batches[index], augmented=False)
-
-
-def predictions(output: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
-    return output["pred"], output["label"]
+        return _batch(self.batches[index], self.classes, augmented=False)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import Dataset
 
+from ..errors import InputError
 from ..labels import CONTENT_CLASSES, NOT_BRAIN, NOT_STRUCTURAL, STRUCTURAL_SEQUENCES, TUMOR_TYPES
 from ..transforms.inputs import DetectorInput
 from . import augment, synthesis
@@ -56,9 +57,9 @@ def as_batch(examples: Sequence[Example], images: Tensor, masks: Tensor) -> dict
 class PlainBatches(Dataset[dict[str, Any]]):
     """A bank's slices as they are, in order, for validation."""
 
-    def __init__(self, bank: Sequence[Slice], batch_size: int) -> None:
-        self.bank = bank
-        self.batches = torch.arange(len(bank)).split(batch_size)
+    def __init__(self, data: Sequence[Slice], batch_size: int) -> None:
+        self.bank = data
+        self.batches = torch.arange(len(data)).split(batch_size) if data else ()
 
     def __len__(self) -> int:
         return len(self.batches)
@@ -71,9 +72,14 @@ class PlainBatches(Dataset[dict[str, Any]]):
 class DetectorBatches(Dataset[dict[str, Any]]):
     """Random augmented batches. ``shares`` weighs the pools and the made-up kinds, of those that the bank allows."""
 
-    def __init__(self, bank: Sequence[Slice], shares: Mapping[str, float], batch_size: int, batches: int) -> None:
-        self.bank, self.batch_size, self.batches = bank, batch_size, batches
-        self.difficulty = torch.ones(len(bank))
+    def __init__(self, data: Sequence[Slice], shares: Mapping[str, float], batch_size: int, batches: int) -> None:
+        if all(item.mask is None for item in data):
+            raise InputError(
+                "The detector learns from masks, and no tumor in the train split has one. Pictures with only a label "
+                "can train the classifier or the papers' networks: see docs/training.md."
+            )
+        self.bank, self.batch_size, self.batches = data, batch_size, batches
+        self.difficulty = torch.ones(len(data)).share_memory_()  # so that a loader's workers see the miner's notes
         self.pools = {pool: self._urn(lambda item, pool=pool: item.pool == pool) for pool in Pool}  # type: ignore[misc]
         self.donors = {
             host: self._urn(lambda item, allowed=allowed: item.entry.sequence in allowed and _is_donor(item))  # type: ignore[misc]
@@ -109,6 +115,12 @@ class DetectorBatches(Dataset[dict[str, Any]]):
             if set(examples[i].content) & set(STRUCTURAL_SEQUENCES):
                 examples[i] = replace(examples[i], content=STRUCTURAL_SEQUENCES, bank_index=-1)
         return as_batch(examples, augment.degrade(images), masks)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"difficulty": self.difficulty}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self.difficulty.copy_(state["difficulty"])
 
     def _urn(self, belongs: Callable[[Slice], bool]) -> Urn:
         return Urn(self.bank, [i for i, item in enumerate(self.bank) if belongs(item)], self.difficulty)

@@ -1,6 +1,7 @@
 """The papers' preprocessing as MONAI transforms. All work on any device, over the last two axes of a batch."""
 
 from collections.abc import Hashable, Mapping
+from functools import reduce
 
 import torch
 from monai.config import KeysCollection
@@ -31,7 +32,10 @@ class WienerSmooth(Transform):
         return (gaussian_smooth(images, self.sigma) if self.sigma else images).reshape(data.shape)
 
     def _local_mean(self, images: Tensor) -> Tensor:
-        return functional.avg_pool2d(images, self.window, stride=1, padding=self.window // 2)
+        rows, columns = images.shape[-2:]
+        padded = functional.pad(images, (self.window // 2,) * 4)
+        down = reduce(torch.add, (padded[..., i : i + rows, :] for i in range(self.window)))
+        return reduce(torch.add, (down[..., i : i + columns] for i in range(self.window))) / self.window**2
 
 
 def gaussian_smooth(images: Tensor, sigma: float) -> Tensor:

@@ -58,10 +58,12 @@ class View:
 
 def find_head(volume: Volume, device: torch.device | str = "cpu") -> Head:
     steps = [ceil(length / 96) for length in volume.pixels.shape]
-    low, high = np.percentile(volume.pixels[:: steps[0], :: steps[1], :: steps[2]], [0.5, 99.8]).tolist()
-    if not np.isfinite(high - low) or high <= low:
+    sample = np.sort(volume.pixels[:: steps[0], :: steps[1], :: steps[2]], axis=None)  # faster than np.percentile
+    low, high = (float(sample[round(share * (len(sample) - 1))]) for share in (0.005, 0.998))
+    if np.isnan(sample[-1]) or not np.isfinite(high - low) or high <= low:
         raise UnusableImageError("the images are blank")
-    voxels = (torch.as_tensor(volume.pixels, device=device) - low).div_(high - low).clamp_(0, 1)
+    pixels = torch.as_tensor(volume.pixels, device=device)
+    voxels = torch.add(pixels.new_tensor(-low / (high - low)), pixels, alpha=1 / (high - low)).clamp_(0, 1)
     axes = volume.axes
     grids = [_steps(axis, axis.coordinates_mm.min(), axis.coordinates_mm.max(), COARSE_MM) for axis in axes]
     coarse_mm = tuple(grid for grid, _ in grids)

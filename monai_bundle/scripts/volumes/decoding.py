@@ -1,39 +1,20 @@
 """Decoding a stack's pixels into a volume."""
 
-import re
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import iter_pixels
 
-from .elements import number, text
 from .instances import Frame
-from .limits import MAX_EXTENT_MM, MAX_SIDE_PIXELS, check_geometry
-from .opening import open_dataset
+from .jpeg_plugin import CODECS
+from .limits import MAX_EXTENT_MM, check_geometry
+from .stored import Decode, Stored
 from .volume import UnusableImageError, Volume
 
-DECODERS = {
-    uid.ExplicitVRLittleEndian: "",
-    uid.ImplicitVRLittleEndian: "",
-    uid.ExplicitVRBigEndian: "",
-    uid.DeflatedExplicitVRLittleEndian: "",
-    uid.JPEGLosslessSV1: "gdcm",
-    uid.JPEGLossless: "gdcm",
-    uid.JPEGLSLossless: "pyjpegls",
-    uid.JPEG2000Lossless: "pylibjpeg",
-    uid.RLELossless: "pylibjpeg",
-    uid.JPEGLSNearLossless: "pyjpegls",
-    uid.JPEG2000: "pylibjpeg",
-    uid.JPEGBaseline8Bit: "pillow",
-}
-"""The tested pydicom plugin for each transfer syntax. Lossy ones come last: a receiver prefers them in this order."""
-CLAIMED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{4})(.{4})|\xff[\xc0-\xc3\xf7]\0.{2}(..)(..)", re.DOTALL)
-"""The two sides in JPEG 2000's SIZ marker, or in the frame header of JPEG and JPEG-LS."""
+THREADS = min(os.cpu_count() or 1, 16)
 
 
 def decode_stack(stack: Sequence[Frame]) -> Volume:
@@ -61,52 +42,33 @@ def decode_stack(stack: Sequence[Frame]) -> Volume:
 
 def _pixels(stack: Sequence[Frame]) -> NDArray[np.float32]:
     pixels = np.empty((len(stack), *stack[0].shape), np.float32)
-    by_file: dict[Path, list[int]] = defaultdict(list)
-    for index in sorted(range(len(stack)), key=lambda index: stack[index].number or 0):
-        by_file[stack[index].path].append(index)
-    padded = False
-    for path, indices in by_file.items():
-        dataset = open_dataset(path)
-        sign = -1 if text(dataset, "PhotometricInterpretation") == "MONOCHROME1" else 1
-        padding = _padding_range(dataset)
-        for index, stored in zip(indices, _decode(dataset, [stack[index] for index in indices]), strict=True):
-            slope, intercept = stack[index].rescale
-            pixels[index] = stored * np.float32(sign * slope) + np.float32(sign * intercept)
-            if padding:
-                pixels[index][(stored >= padding[0]) & (stored <= padding[1])] = np.nan
-                padded = True
-    if padded:
+
+    def fill(job: tuple[int, Decode]) -> None:
+        index, decode = job
+        frame, target = stack[index], pixels[index]
+        stored = decode().reshape(frame.shape)
+        slope, intercept = (-number if frame.stored.is_inverted else number for number in frame.rescale)
+        np.multiply(stored, np.float32(slope), out=target, casting="unsafe")
+        if intercept:
+            target += np.float32(intercept)
+        if padding := frame.stored.padding:
+            target[(stored >= padding[0]) & (stored <= padding[1])] = np.nan
+
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:  # only these codecs gain from threads
+            list((pool.map if stack[0].stored.place.syntax in CODECS else map)(fill, _jobs(stack)))
+    except Exception as error:  # each codec has its own types
+        if isinstance(error, MemoryError | UnusableImageError) or getattr(error, "errno", None):
+            raise
+        raise UnusableImageError("an image's pixels are cut short or cannot be decoded") from error
+    if any(frame.stored.padding for frame in stack):
         np.nan_to_num(pixels, copy=False, nan=np.fmin.reduce(pixels, axis=None), posinf=np.inf, neginf=-np.inf)
     return pixels
 
 
-def _decode(dataset: Dataset, frames: Sequence[Frame]) -> Iterator[NDArray[np.number]]:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax not in DECODERS:
-        raise UnusableImageError("its transfer syntax is not supported")
-    indices = [(frame.number or 1) - 1 for frame in frames]
-    try:
-        if syntax.is_compressed:
-            _check_codestreams(dataset)
-        for stored in iter_pixels(dataset, indices=indices, raw=True, decoding_plugin=DECODERS[syntax]):
-            yield stored.reshape(frames[0].shape)
-    except (MemoryError, UnusableImageError):
-        raise
-    except Exception as error:  # each codec has its own types
-        raise UnusableImageError("an image's pixels are cut short or cannot be decoded") from error
-
-
-def _check_codestreams(dataset: Dataset) -> None:
-    """A JPEG decoder allocates what the codestream claims, whatever Rows and Columns say."""
-    for frame in generate_frames(dataset.PixelData, number_of_frames=int(number(dataset, "NumberOfFrames") or 1)):
-        claim = CLAIMED_SIZE.search(frame, 0, 1024) if dataset.file_meta.TransferSyntaxUID != uid.RLELossless else None
-        if claim and max(int.from_bytes(side) for side in claim.groups(b"")) > MAX_SIDE_PIXELS:
-            raise UnusableImageError(f"a compressed image claims over {MAX_SIDE_PIXELS:,} pixels a side")
-
-
-def _padding_range(dataset: Dataset) -> tuple[float, float] | None:
-    """The stored values that mean "no image here" (PS3.3 C.7.5.1.1.2), whichever of US and SS they were written as."""
-    limits = [number(dataset, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    shift = 32768 if number(dataset, "PixelRepresentation") == 1 else 0
-    stored = [(limit + shift) % 65536 - shift for limit in limits if limit is not None]
-    return (min(stored), max(stored)) if stored else None
+def _jobs(stack: Sequence[Frame]) -> Iterator[tuple[int, Decode]]:
+    by_file: dict[Stored, list[int]] = defaultdict(list)
+    for index, frame in enumerate(stack):
+        by_file[frame.stored].append(index)
+    for stored, indices in by_file.items():
+        yield from zip(indices, stored.decoders([(stack[index].number or 1) - 1 for index in indices]), strict=True)

@@ -2,14 +2,37 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import BaseTag, Tag
+
+PLAIN_TEXT_VRS = frozenset("AE AS CS DA DS IS LO SH TM UI".split())
+ESCAPE = 0x1B
+
+
+@cache
+def _look_up(keyword: str) -> tuple[BaseTag, str]:
+    return Tag(keyword), dictionary_VR(keyword)
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
+    """Numbers that the file holds as text may come as text."""
+    tag, vr = _look_up(keyword)
+    element = dataset.get_item(tag, keep_deferred=True)
+    if element is None:
+        return []
+    # Converting and validating an element costs pydicom ten times as much as finding it, so plain ones skip that.
+    if isinstance(element, RawDataElement) and element.VR in (vr, None) and isinstance(raw := element.value, bytes):
+        if vr in PLAIN_TEXT_VRS and raw.isascii() and ESCAPE not in raw:
+            return [part.rstrip("\0 ") for part in raw.decode().split("\\")] if raw.strip(b"\0 ") else []
+        if vr == "US" and len(raw) == 2:
+            return [int.from_bytes(raw, "little" if element.is_little_endian else "big")]
     try:
-        value = dataset.get(keyword)
+        value = dataset[tag].value
     except Exception:  # pydicom converts on first access, and a wrong VR can raise nearly anything
         return []
     if isinstance(value, bytes):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from pydicom import uid
 
@@ -65,6 +66,7 @@ def exclude_instance(instance: Instance) -> Skipped | None:
     return Skipped(f"not an image: {name.removesuffix(' Storage')}")
 
 
+@lru_cache(64)
 def _exclude_description(description: str) -> Skipped | None:
     description = description.lower()
     rules = EXCLUDING_WORDS if STRUCTURAL_WORDS.search(description) else EXCLUDING_WORDS | WEAKLY_EXCLUDING_WORDS
@@ -74,10 +76,14 @@ def _exclude_description(description: str) -> Skipped | None:
     return None
 
 
+@lru_cache(64)
+def _exclude_terms(terms: frozenset[str]) -> Skipped | None:
+    return next((Skipped(reason) for reason, words in EXCLUDING_TERMS.items() if terms & set(words.split())), None)
+
+
 def exclude_frame(frame: Frame) -> Skipped | None:
-    for reason, terms in EXCLUDING_TERMS.items():
-        if not frame.terms.isdisjoint(terms.split()):
-            return Skipped(reason)
+    if reason := _exclude_terms(frame.terms):
+        return reason
     if min(frame.shape) < MIN_SIDE_PIXELS:
         return Skipped(f"too small: {frame.shape[0]} x {frame.shape[1]} pixels", bars_negative=True)
     if not (frame.position_mm and frame.orientation and frame.spacing_mm):

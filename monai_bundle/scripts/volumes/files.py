@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from .limits import check_geometry
+from .limits import MAX_SIDE_PIXELS, check_geometry
 from .volume import UnusableImageError, Volume, regular_volume
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 
 
 def is_volume_file(path: Path) -> bool:
@@ -22,10 +22,19 @@ def is_picture(path: Path) -> bool:
 
 def read_image_file(path: Path) -> Volume:
     """Read a NIfTI or NRRD volume, or a picture as one axial slice with 1 mm pixels."""
-    if is_picture(path):
+    return _read_picture(path) if is_picture(path) else _read_volume_file(path)
+
+
+def _read_picture(path: Path) -> Volume:
+    try:
         with Image.open(path) as picture:
-            return regular_volume(np.array(picture.convert("F"))[None], (1.0, 1.0, 1.0))
-    return _read_volume_file(path)
+            if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+                raise UnusableImageError("a TIFF of several pages, not one picture")
+            if max(picture.size) > MAX_SIDE_PIXELS:
+                raise UnusableImageError(f"over {MAX_SIDE_PIXELS:,} pixels a side")
+            return regular_volume(np.array(ImageOps.exif_transpose(picture).convert("F"))[None], (1.0, 1.0, 1.0))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UnusableImageError("not a readable picture") from error
 
 
 def _read_volume_file(path: Path) -> Volume:

@@ -7,15 +7,17 @@ from pydicom import Dataset, uid
 
 from .elements import items, number, numbers, text, values
 from .limits import MAX_FRAMES
-from .opening import open_dataset, read_front
+from .opening import PixelPlace, read_front, read_header
+from .stored import Stored, describe_stored
 from .volume import UnusableImageError
 
 MR_IMAGE_CLASSES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+IDENTIFIERS = ("StudyInstanceUID", "PatientID", "PatientName", "StudyDate", "AccessionNumber", "StudyID")
 
 
 @dataclass(frozen=True)
 class Frame:
-    path: Path
+    stored: Stored
     sop_instance_uid: str
     number: int | None
     """From 1, or None in a single-frame image."""
@@ -40,6 +42,8 @@ class Instance:
     modality: str
     description: str
     body_part: str
+    identifiers: tuple[str, ...]
+    """Equal in files of one patient and study."""
     frames: tuple[Frame, ...]
     """Empty unless this is a readable MR image."""
     problem: str | None
@@ -68,9 +72,9 @@ def read_instance(path: Path) -> Instance:
     frames: tuple[Frame, ...] = ()
     problem = None
     try:
-        dataset = open_dataset(path)
+        dataset, place = read_header(path)
         if _sop_class(dataset) in MR_IMAGE_CLASSES:
-            frames = _frames(path, dataset)
+            frames = describe_frames(path, dataset, place)
     except OSError as error:
         if error.errno:  # a fault of the disk, not of the file
             raise
@@ -85,6 +89,7 @@ def read_instance(path: Path) -> Instance:
         modality=text(dataset, "Modality").upper(),
         description=text(dataset, "SeriesDescription"),
         body_part=text(dataset, "BodyPartExamined").upper(),
+        identifiers=tuple(text(dataset, keyword) for keyword in IDENTIFIERS),
         frames=frames,
         problem=problem,
     )
@@ -98,23 +103,24 @@ def _sop_instance(dataset: Dataset) -> str:
     return text(dataset, "SOPInstanceUID") or text(dataset.file_meta, "MediaStorageSOPInstanceUID")
 
 
-def _frames(path: Path, dataset: Dataset) -> tuple[Frame, ...]:
+def describe_frames(path: Path, dataset: Dataset, place: PixelPlace | None) -> tuple[Frame, ...]:
     count = int(number(dataset, "NumberOfFrames") or 1)
     if not 1 <= count <= MAX_FRAMES:
         raise UnusableImageError(f"a file's number of frames is outside 1 to {MAX_FRAMES:,}")
     shape = (int(number(dataset, "Rows") or 0), int(number(dataset, "Columns") or 0))
-    if not all(shape) or "PixelData" not in dataset:
+    if not all(shape) or place is None:
         raise UnusableImageError("a file is cut short or broken before its pixels")
     shared = items(dataset, "SharedFunctionalGroupsSequence")[:1]
     per_frame = items(dataset, "PerFrameFunctionalGroupsSequence")
     multi_frame = count > 1 or _sop_class(dataset) != uid.MRImageStorage
+    stored = describe_stored(path, dataset, place, count)
     return tuple(
-        _frame(path, dataset, [*per_frame[index : index + 1], *shared], index + 1 if multi_frame else None, shape)
+        _frame(stored, dataset, [*per_frame[index : index + 1], *shared], index + 1 if multi_frame else None, shape)
         for index in range(count)
     )
 
 
-def _frame(path: Path, dataset: Dataset, groups: list[Dataset], frame: int | None, shape: tuple[int, int]) -> Frame:
+def _frame(stored: Stored, dataset: Dataset, groups: list[Dataset], frame: int | None, shape: tuple[int, int]) -> Frame:
     def macro(keyword: str) -> Dataset:
         """A functional group of PS3.3 C.7.6.16. Classic images hold the same elements at the top level."""
         return next((item for group in groups for item in items(group, keyword)), dataset)
@@ -131,7 +137,7 @@ def _frame(path: Path, dataset: Dataset, groups: list[Dataset], frame: int | Non
     }
     between_mm = number(measures, "SpacingBetweenSlices") or number(dataset, "SpacingBetweenSlices")
     return Frame(
-        path=path,
+        stored=stored,
         sop_instance_uid=_sop_instance(dataset),
         number=frame,
         shape=shape,

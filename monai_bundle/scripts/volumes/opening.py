@@ -1,18 +1,20 @@
 """Opening DICOM files within bounds."""
 
 import io
+import os
 import re
 import struct
 import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import pydicom
-from pydicom import Dataset, uid
-from pydicom.dataelem import RawDataElement
+from pydicom import Dataset, config, uid
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import data_element_generator, read_dataset
-from pydicom.tag import Tag
+from pydicom.tag import BaseTag, Tag
 
 from .elements import text
 from .limits import MAX_INFLATED_BYTES
@@ -20,8 +22,21 @@ from .volume import UnusableImageError
 
 PREAMBLE_BYTES = 132
 FRONT_BYTES = 4 << 20
-LAST_FRONT_TAG = 0x00200013
+LAST_FRONT_TAG = 0x00200052
 RECOVERED_KEYWORDS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
+PIXEL_DATA_TAG = 0x7FE00010
+PRIVATE_BIT = 0x00010000
+
+Elements = dict[BaseTag, RawDataElement | DataElement]
+Stop = Callable[[int, str | None, int], bool]
+
+
+@dataclass(frozen=True)
+class PixelPlace:
+    syntax: uid.UID
+    implicit: bool
+    """As the file is really written, whatever its syntax says."""
+    offset: int
 
 
 def is_dicom(path: Path) -> bool:
@@ -35,18 +50,12 @@ def read_front(path: Path) -> Dataset:
     """The patient, study and series elements, read in bounded memory from a file that may be broken further on."""
     with path.open("rb") as file:
         meta = _read_meta(file)
-        data = file.read(FRONT_BYTES)
-    syntax = meta.TransferSyntaxUID
+        data = file.read(min(FRONT_BYTES, os.fstat(file.fileno()).st_size))
+    syntax = _syntax(meta)
     if syntax == uid.DeflatedExplicitVRLittleEndian:
         data = _inflate(io.BytesIO(data), FRONT_BYTES).getvalue()
     implicit, little = not data[4:6].isalpha(), syntax != uid.ExplicitVRBigEndian
-    front = Dataset()
-    try:
-        for element in data_element_generator(io.BytesIO(data), implicit, little, lambda tag, *_: tag > LAST_FRONT_TAG):
-            if not element.tag.is_private:
-                front[element.tag] = element
-    except Exception:  # a broken sequence; what came before it stands
-        pass
+    front = Dataset(_sound_elements(io.BytesIO(data), implicit, little, _is_past_front)[0])
     if "StudyInstanceUID" not in front:
         _recover_identifiers(front, data, implicit, little)
     front.file_meta = meta
@@ -68,19 +77,59 @@ def _recover_identifiers(front: Dataset, data: bytes, implicit: bool, little: bo
             front[tag] = RawDataElement(tag, None, len(value), value, 0, True, little)
 
 
-def open_dataset(path: Path) -> Dataset:
-    """The whole data set. Long values, the pixels among them, are read when they are first used."""
+def read_header(path: Path) -> tuple[Dataset, PixelPlace | None]:
+    """Everything before the pixels, and where those lie if there are any."""
     with path.open("rb") as file:
         meta = _read_meta(file)
-        if meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
-            inflated = _inflate(file, MAX_INFLATED_BYTES + 1)
-            if inflated.getbuffer().nbytes > MAX_INFLATED_BYTES:
-                raise UnusableImageError(f"a file inflates to over {MAX_INFLATED_BYTES >> 20} MB")
-            dataset = read_dataset(inflated, is_implicit_VR=False, is_little_endian=True)
-        else:
-            dataset = pydicom.dcmread(str(path), force=True, defer_size="64 KB")
-    dataset.file_meta = meta
-    return dataset
+        syntax = _syntax(meta)
+        source = _data_set(file, syntax)
+        little = syntax != uid.ExplicitVRBigEndian
+        header = read_dataset(source, syntax == uid.ImplicitVRLittleEndian, little, stop_when=_is_pixel_data)
+        header.file_meta = meta
+        place = PixelPlace(syntax, bool(header.original_encoding[0]), source.tell())
+        return header, place if source.read(4) else None
+
+
+def read_pixel_data(path: Path, place: PixelPlace) -> RawDataElement | DataElement:
+    with path.open("rb") as file:
+        if place.syntax == uid.DeflatedExplicitVRLittleEndian:
+            _read_meta(file)
+        source = _data_set(file, place.syntax)
+        source.seek(place.offset)
+        return next(data_element_generator(source, place.implicit, place.syntax != uid.ExplicitVRBigEndian))
+
+
+def _is_pixel_data(tag: int, _vr: str | None, _length: int) -> bool:
+    return tag.real == PIXEL_DATA_TAG  # a plain int compares far faster than pydicom's tag
+
+
+def _is_past_front(tag: int, _vr: str | None, _length: int) -> bool:
+    return tag.real > LAST_FRONT_TAG
+
+
+def _syntax(meta: FileMetaDataset) -> uid.UID:
+    return uid.UID(text(meta, "TransferSyntaxUID"), config.IGNORE)
+
+
+def _data_set(file: BinaryIO, syntax: uid.UID) -> BinaryIO:
+    if syntax != uid.DeflatedExplicitVRLittleEndian:
+        return file
+    inflated = _inflate(file, MAX_INFLATED_BYTES + 1)
+    if inflated.getbuffer().nbytes > MAX_INFLATED_BYTES:
+        raise UnusableImageError(f"a file inflates to over {MAX_INFLATED_BYTES >> 20} MB")
+    return inflated
+
+
+def _sound_elements(source: BinaryIO, implicit: bool, little: bool, stop: Stop) -> tuple[Elements, bool]:
+    """The public elements up to ``stop`` or to a broken sequence, and whether there was none such."""
+    elements: Elements = {}
+    try:
+        for element in data_element_generator(source, implicit, little, stop):
+            if not element.tag & PRIVATE_BIT:
+                elements[element.tag] = element
+    except Exception:  # pydicom has no one type for a broken file
+        return elements, False
+    return elements, True
 
 
 def _read_meta(file: BinaryIO) -> FileMetaDataset:
@@ -89,11 +138,9 @@ def _read_meta(file: BinaryIO) -> FileMetaDataset:
         file.seek(0)
     start = file.tell()
     block = io.BytesIO(file.read(4096))
-    meta = FileMetaDataset()
-    try:
-        for element in data_element_generator(block, False, True, lambda tag, *_: tag.group != 2):
-            meta[element.tag] = element
-    except Exception:  # as in read_front
+    elements, sound = _sound_elements(block, False, True, lambda tag, *_: tag >> 16 != 2)
+    meta = FileMetaDataset(elements)
+    if not sound:
         block.seek(0)
     if not text(meta, "TransferSyntaxUID"):
         explicit = block.getvalue()[block.tell() + 4 : block.tell() + 6].isalpha()

@@ -1,0 +1,71 @@
+"""CSV files as spreadsheets save and open them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+from defusedcsv import csv as safe_csv
+
+from ..errors import InputError
+from .vocabulary import plain
+
+SEPARATORS = ",;\t"
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: dict[str, str]
+    """By the plain name of each column that was asked for and is there."""
+    place: str
+
+
+def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> tuple[set[str], list[Row]]:
+    """The columns found, and the rows that are not empty. ``columns`` gives each one's other names, best first."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"The table {path} cannot be read: {error.strerror}.") from None
+    if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a spreadsheet's own format. Save it as CSV.")
+    lines = _lines(path, str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""))
+    header = [plain(name) for name in next(lines, ("", []))[1]]
+    found = {}
+    for column, others in columns.items():
+        if name := next((name for name in map(plain, (column, *others)) if name in header), None):
+            if header.count(name) > 1:
+                raise InputError(f"{path} has two columns named '{name}'. Remove one.")
+            found[column] = header.index(name)
+    rows = []
+    for place, cells in lines:
+        if any(cells[len(header) :]):
+            raise InputError(f"{place} has more cells than the first line has names. Put quotes around a cell.")
+        rows.append(Row({column: "".join(cells[index : index + 1]) for column, index in found.items()}, place))
+    return set(found), rows
+
+
+def _lines(path: Path, text: str) -> Iterator[tuple[str, list[str]]]:
+    first = next((line for line in text.splitlines() if line.strip()), "")
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=max(SEPARATORS, key=first.count), skipinitialspace=True
+    )
+    try:
+        for cells in reader:
+            if any(cells := [_as_typed(cell.strip()) for cell in cells]) and cells[0].lower() != "sep=":
+                yield f"{path}, line {reader.line_num}", cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num} cannot be read: {error}.") from None
+
+
+def _as_typed(cell: str) -> str:
+    """Undo the quote with which ``write_table`` keeps a cell from being a formula."""
+    return cell[1:].replace("\\|", "|") if re.match(r"'([@+=%-]|\\\|)", cell) else cell
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
+        safe_csv.writer(file).writerows([header, *rows])

@@ -1,0 +1,23 @@
+"""Mistakes in what a user gave, as against faults of this code."""
+
+import sys
+from types import TracebackType
+
+
+class InputError(ValueError):
+    """The message says what is wrong, where, and what to do."""
+
+
+def show_plainly() -> None:
+    """End the bundle's command line with such a message alone. MONAI would bury it in several tracebacks."""
+
+    def show(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, InputError):
+            cause = cause.__cause__
+        if cause:
+            print(f"Error: {cause}", file=sys.stderr)
+        else:
+            sys.__excepthook__(kind, error, traceback)
+
+    sys.excepthook = show
