@@ -36,7 +36,7 @@ def run_demo(out: Path | None) -> None:
         with TemporaryDirectory(prefix="pacs-node-demo-") as folder:
             # Not Settings(...), which would take a real node's destinations from the environment.
             settings = Settings.model_construct(
-                port=_free_port(),
+                port=free_port(),
                 data_dir=Path(folder),
                 quiet_seconds=1,
                 destinations=(Destination(name="demo", aet="DEMOPACS", host="127.0.0.1", port=pacs.server_address[1]),),
@@ -52,7 +52,7 @@ def run_demo(out: Path | None) -> None:
         pacs.shutdown()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 

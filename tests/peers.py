@@ -15,6 +15,7 @@ from pynetdicom import AE, StoragePresentationContexts, build_context, evt
 from tenacity import retry, retry_if_exception_type, retry_if_result, stop_after_delay, wait_fixed
 
 from pacs_node.deliver.dimse import associate
+from pacs_node.demo import free_port
 from pacs_node.settings import Destination, Settings
 
 PACS_NODE = [sys.executable, "-m", "pacs_node"]
@@ -31,11 +32,6 @@ def required(found, reason):
     if not found:
         (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(reason)
     return found
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=90):

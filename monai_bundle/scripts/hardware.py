@@ -29,8 +29,8 @@ def has_fast_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(up_to_mb: int) -> None:
     """Have glibc reuse the memory of large arrays. Getting it anew for each takes a quarter of a training's time."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, up_to_mb << 20)

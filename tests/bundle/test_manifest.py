@@ -27,6 +27,7 @@ def read(folder, content):
         TABLE.replace("\n", "\r\n").replace(",", ";").encode("cp1252"),
         TABLE.replace(",", "\t").encode("utf-16"),
         ("sep=;\n" + TABLE.replace(",", ";")).encode(),
+        ("Our cases, 2026\n\n" + TABLE.replace(",", ";")).encode(),
         ("\n" + TABLE.replace("\n", "\r")).encode(),
         (TABLE.replace(",", ", ").replace("no_tumor", "No Tumor").replace("image", "Image") + ",,,,\n\n").encode(),
     ],

@@ -52,7 +52,7 @@ def test_storescu_to_the_node_to_orthanc(tmp_path, serve, node_port):
     }
 
 
-def test_cases_21_and_22_orthanc_shows_one_patient_with_one_name(tmp_path, make_bench):
+def test_orthanc_shows_one_patient_with_one_name(tmp_path, make_bench):
     images = tumor(
         SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName="Test^Name=試験^名前", IssuerOfPatientID="SITE"
     )

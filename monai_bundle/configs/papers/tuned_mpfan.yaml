@@ -12,3 +12,4 @@ norm: true
 rank: 128
 dense: [512, 256]
 guided: true
+epochs: 45

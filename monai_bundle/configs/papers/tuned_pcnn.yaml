@@ -9,3 +9,4 @@ label_smoothing: 0.05
 mirror_at_test: true
 dropout: 0.2
 shortcuts: true
+epochs: 15

@@ -45,7 +45,7 @@ class Naming:
 class Networks:
     def __init__(self, network: BrainTumorNet, weights: str, device: torch.device, runtime: str = "auto") -> None:
         network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-        keep_freed_memory()
+        keep_freed_memory(up_to_mb=256)
         self.device, self.classes = device, network.classes
         self.detector = make_runner(network.detector, (2, VIEW_PIXELS, VIEW_PIXELS), device, runtime)
         self.classifier = make_runner(network.classifier, (3, CROP_PIXELS, CROP_PIXELS), device, runtime)

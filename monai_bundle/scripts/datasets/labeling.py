@@ -48,9 +48,7 @@ class Labels:
 def read_labels_table(path: Path) -> list[Row]:
     found, rows = read_table(path, COLUMNS)
     if "label" not in found or found.isdisjoint(("image", "study", "subject")):
-        raise InputError(
-            f"The first line of {path} must name a 'label' column, and an 'image', 'study' or 'subject' one."
-        )
+        raise InputError(f"The header of {path} must name a 'label' column, and an 'image', 'study' or 'subject' one.")
     return rows
 
 

@@ -47,7 +47,7 @@ def _read(path: Path, split_column: str, named: bool) -> Iterator[Entry]:
     if split_column != "split" and split_column not in found and not named:
         return
     if missing := [name for name in ("image", "label", split_column) if name not in found]:
-        raise InputError(f"The first line of {path} must name the columns, and lacks: {', '.join(missing)}.")
+        raise InputError(f"The header of {path} lacks: {', '.join(missing)}.")
     series_in: dict[Path, list[DicomSeries]] = {}
     for row in rows:
         word = row.cells[split_column] or ("" if split_column == "split" else "unused")

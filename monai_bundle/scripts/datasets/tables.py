@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from ..errors import InputError
 from .vocabulary import plain
 
 SEPARATORS = ",;\t"
+MAX_TITLE_LINES = 20
 
 
 @dataclass(frozen=True)
 class Row:
     cells: dict[str, str]
-    """By the plain name of each column that was asked for and is there."""
+    """By the name of each column that was asked for and is there."""
     place: str
 
 
@@ -31,7 +32,8 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> tuple[set[st
         raise InputError(f"The table {path} cannot be read: {error.strerror}.") from None
     if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet's own format. Save it as CSV.")
-    lines = _lines(path, str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or ""))
+    text = str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    lines = _lines(path, text, {plain(name) for column, others in columns.items() for name in (column, *others)})
     header = [plain(name) for name in next(lines, ("", []))[1]]
     found = {}
     for column, others in columns.items():
@@ -42,22 +44,28 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> tuple[set[st
     rows = []
     for place, cells in lines:
         if any(cells[len(header) :]):
-            raise InputError(f"{place} has more cells than the first line has names. Put quotes around a cell.")
+            raise InputError(f"{place} has more cells than the header has names. Put quotes around a cell.")
         rows.append(Row({column: "".join(cells[index : index + 1]) for column, index in found.items()}, place))
     return set(found), rows
 
 
-def _lines(path: Path, text: str) -> Iterator[tuple[str, list[str]]]:
-    first = next((line for line in text.splitlines() if line.strip()), "")
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=max(SEPARATORS, key=first.count), skipinitialspace=True
+def _lines(path: Path, text: str, names: Set[str]) -> Iterator[tuple[str, list[str]]]:
+    """From the header on. That is the first line to name two known columns, as a title may stand above it."""
+    lines = list(io.StringIO(text, newline=""))
+    headers = (
+        (start, separator)
+        for start, line in enumerate(lines[:MAX_TITLE_LINES])
+        for separator in SEPARATORS
+        if len(names & {plain(cell).strip('"') for cell in line.split(separator)}) > 1
     )
+    start, separator = next(headers, (0, ","))
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [_as_typed(cell.strip()) for cell in cells]) and cells[0].lower() != "sep=":
-                yield f"{path}, line {reader.line_num}", cells
+            if any(cells := [_as_typed(cell.strip()) for cell in cells]):
+                yield f"{path}, line {start + reader.line_num}", cells
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num} cannot be read: {error}.") from None
+        raise InputError(f"{path}, line {start + reader.line_num} cannot be read: {error}.") from None
 
 
 def _as_typed(cell: str) -> str:

@@ -13,7 +13,7 @@ from ..networks.blocks import Conv, Parallel
 
 def trainable(network: nn.Module, part: str, device: torch.device) -> nn.Module:
     """Move the network to the device, and return the child that is trained, or for "" all of it."""
-    keep_freed_memory()
+    keep_freed_memory(up_to_mb=2000)
     child = network.to(device, memory_format=torch.channels_last).get_submodule(part)  # type: ignore[call-overload]
     for module in child.modules():
         if isinstance(module, Conv | Parallel | nn.MaxPool2d) and device.type == "cpu":
