@@ -1,7 +1,7 @@
 """The node's analysis and reports for files on disk, with no network and no spool."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,7 @@ class AnalyzedStudy:
     front: Dataset
 
 
-def analyze_inputs(inputs: Gathered, settings: Settings) -> Iterator[AnalyzedStudy]:
+def analyze_inputs(inputs: Gathered, settings: Settings) -> Generator[AnalyzedStudy, None, None]:
     """Each NIfTI or NRRD file is a study of its own. The next study is analyzed while the caller has this one."""
     with ThreadPoolExecutor(1) as ahead, AnalysisProcess(settings) as analysis:
 

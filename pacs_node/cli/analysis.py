@@ -1,6 +1,7 @@
 """Commands that analyze studies on request."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -35,7 +36,7 @@ def analyze(settings: "Settings", paths: tuple[Path, ...], out: Path | None, as_
     from ..offline import analyze_inputs, write_report
     from ..select.inputs import gather_studies, list_files
 
-    with TemporaryDirectory(prefix="pacs-node-") as scratch:
+    with TemporaryDirectory(prefix="pacs-node-") as scratch, ExitStack() as stack:
         files = list(list_files(paths, Path(scratch), settings.limits))
         inputs = gather_studies(tqdm(files, "Reading", unit="file", disable=None, leave=False))
         if inputs.skipped_files:
@@ -44,9 +45,8 @@ def analyze(settings: "Settings", paths: tuple[Path, ...], out: Path | None, as_
             raise UserError("There is no DICOM, NIfTI or NRRD image to analyze in the given paths.")
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        for study in tqdm(
-            analyze_inputs(inputs, settings), "Analyzing", count, unit="study", disable=None, leave=False
-        ):
+        studies = stack.enter_context(closing(analyze_inputs(inputs, settings)))
+        for study in tqdm(studies, "Analyzing", count, unit="study", disable=None, leave=False):
             outcome = study.result.outcome
             folder = write_report(study, out, segmentation) if out else None
             source = study.source.parent if study.front else study.source

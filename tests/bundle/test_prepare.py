@@ -51,6 +51,20 @@ def test_class_folders_keep_their_test_split_and_get_a_val_one(kaggle):
     }
 
 
+def test_a_folder_around_the_whole_set_is_no_patient(kaggle):
+    shutil.move(kaggle, kaggle.with_name("archive"))
+    write_picture(kaggle / "preview.png", blobs(98))
+    (shutil.move(kaggle.with_name("archive"), kaggle / "archive") / "preview.png").unlink()
+    assert len({entry.subject for entry in prepared(kaggle)}) == 27
+
+
+def test_a_tumor_series_with_an_empty_mask_is_refused(tmp_path):
+    write_volume(tmp_path / "site/glioma/a.nii", blobs(0, (12, 24, 24)))
+    write_volume(tmp_path / "site/glioma/a_mask.nii", np.zeros((12, 24, 24), np.uint8))
+    with pytest.raises(InputError, match=r"a_mask\.nii is empty, but"):
+        prepared(tmp_path / "site")
+
+
 def test_a_resized_copy_across_the_splits_is_reported_and_a_new_split_ends_that(kaggle, caplog):
     Image.open(kaggle / "Training/NOTUMOR/0.jpg").resize((96, 96)).save(kaggle / "Testing/NOTUMOR/copy.jpg", quality=95)
     prepared(kaggle)

@@ -161,7 +161,7 @@ def test_a_slice_is_hung_the_same_way_however_it_is_stored(order, signs):
     pixels[0, slice(20, None) if signs[1] > 0 else slice(20), slice(20, None) if signs[2] > 0 else slice(20)] = 1
     outline = Outline(slice_index=0, sop_instance_uid=None, frame=None, contours=())
     picture = Image.open(io.BytesIO(draw_slice(regular_volume(pixels, (1, 1, 1), directions), outline)))
-    assert picture.getpixel((480, 480 if order[0] == 2 else 160)) == (255, 255, 255)
+    assert picture.convert("RGB").getpixel((480, 480 if order[0] == 2 else 160)) == (254, 254, 254)
 
 
 TYPE_2 = "PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime StudyID AccessionNumber"

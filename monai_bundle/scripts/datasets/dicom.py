@@ -1,7 +1,7 @@
 """The series that can be trained on among DICOM files, and the segmentations that point at them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,25 +24,29 @@ class DicomSeries:
     """The header of each SEG that was drawn on this series."""
 
 
-def find_series(files: Iterable[Path]) -> Iterator[DicomSeries]:
+def find_series(files: Iterable[Path], with_segmentations: bool = True) -> Iterator[DicomSeries]:
     """Localizers, diffusion and the like are left out. A broken series stays, so that reading it names the fault."""
     for study in gather(files).studies.values():
         fronts = {key: read_front(paths[-1]) for key, paths in study.items()}
+        images = {key: front for key, front in fronts.items() if text(front, "Modality") != "SEG"}
         drawn: dict[str, dict[Path, Dataset]] = defaultdict(dict)
-        for path in (path for key, paths in study.items() for path in paths if text(fronts[key], "Modality") == "SEG"):
+        for path in (path for key in study if with_segmentations and key not in images for path in study[key]):
             header = _read_segmentation_header(path)
-            keys = study.keys() & (text(one, "SeriesInstanceUID") for one in items(header, "ReferencedSeriesSequence"))
-            if not keys and (space := text(header, "FrameOfReferenceUID")):  # the series that it is aligned with
-                keys = {key for key, front in fronts.items() if text(front, "FrameOfReferenceUID") == space}
-            if not any(text(fronts[key], "Modality") != "SEG" for key in keys):
-                raise InputError(
-                    f"The segmentation {path} was drawn on no series that is here. Add that, or remove it."
-                )
+            if not (keys := _drawn_on(header, images)):
+                raise InputError(f"{path} was drawn on no series that is here. Add that series, or remove the file.")
             for key in keys:
                 drawn[key][path] = header
-        for key, paths in study.items():
-            if _is_structural(paths):
-                yield DicomSeries(key, tuple(paths), fronts[key], drawn[key])
+        for key, front in images.items():
+            if _is_structural(study[key]):
+                yield DicomSeries(key, tuple(study[key]), front, drawn[key])
+
+
+def _drawn_on(segmentation: Dataset, images: Mapping[str, Dataset]) -> set[str]:
+    """The series that it refers to or, if none of those is here, the ones that it is aligned with."""
+    named = {text(series, "SeriesInstanceUID") for series in items(segmentation, "ReferencedSeriesSequence")}
+    space = text(segmentation, "FrameOfReferenceUID")
+    aligned = {key for key, front in images.items() if space and text(front, "FrameOfReferenceUID") == space}
+    return named & images.keys() or aligned
 
 
 def _read_segmentation_header(path: Path) -> Dataset:

@@ -59,7 +59,7 @@ def with_patient_folders(found: Sequence[Found], is_class: Callable[[str], objec
     unnamed = {
         id(one): own_folders(one) for one in found if one.entry.subject == one.entry.study and not one.entry.series
     }
-    shared = len(os.path.commonprefix(list(unnamed.values())))  # noqa: RUF071 (lists of names, not text)
+    shared = len(os.path.commonprefix([own for own in unnamed.values() if own]))  # noqa: RUF071 (not text)
     return [
         replace(one, entry=replace(one.entry, subject=own[0])) if (own := unnamed.get(id(one), [])[shared:]) else one
         for one in found

@@ -100,7 +100,7 @@ def by_table(table: Path, rows: Sequence[Row], found: Sequence[Found], labels: L
                 raise InputError(f"{earlier[1].place} and {row.place} disagree on {entry.image}.")
     if len(labeled) < len(found):
         logger.warning("Left out %d image(s) that the table gives no label.", len(found) - len(labeled))
-    return (entry for entry, _ in labeled.values() if entry.split != "unused")
+    return (entry for entry, _ in labeled.values())
 
 
 def _folder_split(one: Found) -> str:

@@ -38,8 +38,10 @@ def thumbnails(entries: Sequence[Entry]) -> NDArray[np.float32]:
     small, faults = np.zeros((len(entries), THUMBNAIL_PIXELS**2), np.float32), []
     for row, entry in zip(small, tqdm(entries, "Checking images", disable=None), strict=True):
         try:
-            pixels = entry.read()[0].pixels
-            middle = Image.fromarray(pixels[len(pixels) // 2])
+            volume, mask = entry.read()
+            if entry.has_tumor and not entry.is_picture and mask is not None and not mask.any():
+                raise InputError(f"{entry.mask} is empty, but {entry.image} is labeled {entry.label}.")
+            middle = Image.fromarray(volume.pixels[len(volume.pixels) // 2])
             row[:] = np.asarray(middle.resize((THUMBNAIL_PIXELS,) * 2, Image.Resampling.BILINEAR)).ravel()
         except InputError as error:
             faults.append(str(error))

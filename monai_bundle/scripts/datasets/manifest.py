@@ -58,7 +58,7 @@ def _read(path: Path, split_column: str, named: bool) -> Iterator[Entry]:
             yield entry
         else:
             if entry.image not in series_in:
-                series_in[entry.image] = list(find_series(p for p in walk(entry.image) if p != entry.mask))
+                series_in[entry.image] = list(find_series(walk(entry.image), with_segmentations=False))
             yield from _dicom_entries(entry, row, series_in[entry.image])
 
 

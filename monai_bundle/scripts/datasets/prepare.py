@@ -39,8 +39,8 @@ def prepare(
     meanings = Labels(labels or {})
     found = discover(folder, [segments] if isinstance(segments, str) else segments, masks)
     found = with_patient_folders(found, meanings.read)
-    entries = list(by_table(listing, rows, found, meanings) if table else by_folders(folder, found, meanings))
-    if not entries:
+    labeled = by_table(listing, rows, found, meanings) if table else by_folders(folder, found, meanings)
+    if not (entries := [entry for entry in labeled if entry.split != "unused"]):
         raise InputError(f"There is no labeled picture, NIfTI, NRRD or structural DICOM series in {folder}.")
     usual = read_sequence(sequence or "", "--sequence")
     entries = [replace(e, sequence=e.sequence or usual, split="" if resplit else e.split) for e in entries]
