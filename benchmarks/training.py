@@ -74,7 +74,7 @@ def stock(part: str) -> float:
     both = ("image", "mask")
     steps = [
         transforms.RandFlipd(both, 0.5, spatial_axis=1),
-        transforms.RandAffined(both, 1, rotate_range=0.3, translate_range=10, scale_range=0.2, padding_mode="zeros"),
+        transforms.RandAffined(both, prob=1, rotate_range=0.3, translate_range=(10, 10), scale_range=(0.2, 0.2)),
         transforms.RandGaussianSmoothd("image", prob=0.45),
         transforms.RandAdjustContrastd("image", 1, (0.7, 1.4)),
         transforms.RandBiasFieldd("image", prob=1),
