@@ -12,7 +12,11 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def medians(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    taken = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    def settled(measure: Callable[[], float]) -> float:
+        time.sleep(0.1)  # the last contender's idle threads spin for a while
+        return measure()
+
+    taken = [[settled(measure) for measure in measures.values()] for _ in range(rounds)]
     return dict(zip(measures, map(median, zip(*taken, strict=True)), strict=True))
 
 

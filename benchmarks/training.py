@@ -30,7 +30,7 @@ from .timing import compare, medians
 
 BATCH_SIZE, ROUNDS = 32, 3
 DEVICE = choose_device()
-BATCHES = 200 if DEVICE.type == "cuda" else 12
+BATCHES = 200 if DEVICE.type == "cuda" else 20
 
 
 def ours(overlays: list[str]) -> float:

@@ -19,6 +19,7 @@ from ..errors import InputError
 from ..hardware import has_fast_bf16
 
 RUNTIMES = ("auto", "openvino", "graphs", "torch", "plain")
+REQUEST_SLICES = 2
 GRAPH_BATCH_SIZES = (8, 32, 64)
 
 
@@ -107,31 +108,33 @@ class GraphRunner(TorchRunner):
 
 
 class OpenVinoRunner:
-    """One slice a core, in bf16 where the processor has it, so a slice's result never depends on its batch."""
+    """Always two slices to a core, so a slice's result never depends on its batch. In bf16 where there is that."""
 
     def __init__(self, network: nn.Module, shape: tuple[int, ...]) -> None:
         ov = import_openvino()
-        steps = ov.preprocess.PrePostProcessor(_converted(ov, network.eval(), shape))
+        steps = ov.preprocess.PrePostProcessor(_converted(ov, network.eval(), (REQUEST_SLICES, *shape)))
         steps.input().tensor().set_layout(ov.Layout("NHWC"))
         steps.input().model().set_layout(ov.Layout("NCHW"))
         precision = "bf16" if has_fast_bf16(torch.device("cpu")) else "f32"
         options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
         self.model = ov.Core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
-        self.queue = ov.AsyncInferQueue(self.model, 8 * torch.get_num_threads())  # so that no core waits for Python
+        self.queue = ov.AsyncInferQueue(self.model, 4 * torch.get_num_threads())  # so that no core waits for Python
         self.queue.set_callback(_collect)
 
     def __call__(self, images: Tensor) -> list[Tensor]:
         outputs = [np.empty((len(images), *list(port.shape)[1:]), np.float32) for port in self.model.outputs]
-        for index, image in enumerate(images.cpu().permute(0, 2, 3, 1).contiguous().numpy()):
-            self.queue.start_async(image[None], (outputs, index), share_inputs=True)
+        slices = images.cpu().permute(0, 2, 3, 1).contiguous().numpy()
+        for start in range(0, len(slices), REQUEST_SLICES):
+            part = slices[start : start + REQUEST_SLICES]
+            filled = part if len(part) == REQUEST_SLICES else np.resize(part, (REQUEST_SLICES, *part.shape[1:]))
+            self.queue.start_async(filled, [output[start : start + len(part)] for output in outputs], share_inputs=True)
         self.queue.wait_all()
         return [torch.from_numpy(output) for output in outputs]
 
 
-def _collect(request: Any, target: tuple[list[np.ndarray], int]) -> None:
-    outputs, index = target
-    for output, tensor in zip(outputs, request.output_tensors, strict=True):
-        output[index] = tensor.data[0]
+def _collect(request: Any, targets: list[np.ndarray]) -> None:
+    for target, tensor in zip(targets, request.output_tensors, strict=True):
+        target[:] = tensor.data[: len(target)]
 
 
 def import_openvino() -> ModuleType:
@@ -151,7 +154,7 @@ def _converted(ov: ModuleType, network: nn.Module, shape: tuple[int, ...]) -> An
     folder = user_cache_path("brain-tumor-bundle") / key[:32]
     with suppress(RuntimeError):
         return ov.Core().read_model(folder / "model.xml")
-    model = ov.convert_model(network, example_input=torch.zeros(1, *shape), input=[1, *shape])
+    model = ov.convert_model(network, example_input=torch.zeros(shape), input=list(shape))
     with suppress(OSError, RuntimeError):  # a cache that cannot be written, or that another process just filled
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as scratch:
