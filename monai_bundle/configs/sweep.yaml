@@ -10,7 +10,8 @@ sweeps:
   papers:
     - {overlays: [mpfan], split_column: [paper_split, split]}
     - {overlays: [pcnn], split_column: [paper_split, split], clahe: [true, false]}
-    - {overlays: [mpfan tuned_mpfan, pcnn tuned_pcnn]}
+    - {overlays: [mpfan tuned_mpfan], train_splits: [[train, val]], val_splits: [[]]}
+    - {overlays: [pcnn tuned_pcnn], split_column: [paper_split, split]}
   mpfan_optimizers:  # the paper gives no learning rates
     - {overlays: [mpfan], optimizer_name: [adam, rmsprop]}
     - {overlays: [mpfan], optimizer_name: [sgd, adagrad], learning_rate: [0.01]}

@@ -19,7 +19,7 @@ SWEEPS = yaml.safe_load((SHIPPED / "configs/sweep.yaml").read_text())["sweeps"]
 
 def test_the_sweeps_hold_the_papers_experiments():
     sizes = {name: len(ParameterGrid(grid)) for name, grid in SWEEPS.items()}
-    assert sizes == {"papers": 8, "mpfan_optimizers": 5, "mpfan_ablations": 1 + 8, "pcnn_grid": 72, "baselines": 2}
+    assert sizes == {"papers": 9, "mpfan_optimizers": 5, "mpfan_ablations": 1 + 8, "pcnn_grid": 72, "baselines": 2}
 
 
 def test_every_experiment_runs_and_a_sweep_resumes(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def run_sweep(
     for settings in ParameterGrid(list(sweeps[sweep])):
         others = (f"{key}={value}" for key, value in sorted(settings.items()) if key != "overlays")
         name = " ".join([settings["overlays"], *others])
-        result = _run({**settings, **overrides}, Path(bundle_root, "configs"), folder / name.replace(" ", "_"))
+        result = _run({**settings, **overrides}, Path(bundle_root, "configs"), folder / re.sub(r"[^\w.=-]+", "_", name))
         rows.append([name, result["recipe"]["epochs"], *(f"{result[figure]:.3f}" for figure in FIGURES)])
     header = ["run", "epochs", *FIGURES]
     write_table(folder / "table.csv", header, rows)
