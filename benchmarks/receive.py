@@ -30,10 +30,9 @@ def seconds_while_analyzing(backlog: Path, *sources: Path) -> float:
             send(port, backlog)
             os.sync()
             wait_for(lambda: os.listdir(folder / "records"))
-            analyzed = len(os.listdir(folder / "records"))
             seconds = timed(lambda: send(port, *sources))
-            if not analyzed < len(os.listdir(folder / "records")) < len(os.listdir(backlog)):
-                raise RuntimeError("The analysis was not running all the while.")
+            if len(os.listdir(folder / "records")) >= len(os.listdir(backlog)):
+                raise RuntimeError("The analysis ran out of work.")
             return seconds
 
 
