@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo train-sample test lint install benchmarks wheels
+.PHONY: demo train-sample test lint install benchmarks gpu wheels
 
 demo: install
 	$(BIN)/pacs-node demo --out demo-reports
@@ -22,6 +22,10 @@ install: .venv/installed
 # The peers get an environment of their own, as they bring gigabytes of CUDA libraries.
 benchmarks: build/peers/installed
 	build/peers/bin/python -m benchmarks $(ONLY)
+
+gpu: .venv/dev
+	$(BIN)/pytest -k cuda tests/bundle/test_runtime.py
+	$(BIN)/python -m benchmarks gpu training
 
 # Everything that a machine without internet needs, locked by hash: see docs/operating.md.
 wheels: install

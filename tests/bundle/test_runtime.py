@@ -1,4 +1,4 @@
-"""The fast paths against plain fp32 PyTorch. With a GPU, `pytest -k cuda` runs its part."""
+"""The fast paths against plain fp32 PyTorch. With a GPU, `make gpu` runs its part."""
 
 import sys
 
