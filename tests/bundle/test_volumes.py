@@ -188,6 +188,13 @@ def test_a_single_image_bars_a_negative(read):
     assert read(series(SMALL)[:1]) == [Skipped("too few slices: 1, and 10 are needed", bars_negative=True)]
 
 
+def test_what_follows_a_stray_delimiter_is_not_taken_for_pixels(read):
+    images = series(SMALL)
+    blob = b"\x29\0\x10\x10OB\0\0" + (1 << 16).to_bytes(4, "little") + bytes(1 << 16)
+    broken = encoded(images[0]).replace(b"\xe0\x7f\x10\0OW", b"\xfe\xff\x0d\xe0\0\0\0\0" + blob + b"\xe0\x7f\x10\0OW")
+    assert read([broken, *images[1:]])[0].bars_negative
+
+
 def test_a_sound_copy_makes_up_for_a_broken_one(read):
     images = series(SMALL)
     broken = encoded(changed(images[:1], PixelData=...)[0])

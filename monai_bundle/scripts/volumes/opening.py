@@ -87,7 +87,8 @@ def read_header(path: Path) -> tuple[Dataset, PixelPlace | None]:
         header = read_dataset(source, syntax == uid.ImplicitVRLittleEndian, little, stop_when=_is_pixel_data)
         header.file_meta = meta
         place = PixelPlace(syntax, bool(header.original_encoding[0]), source.tell())
-        return header, place if source.read(4) else None
+        pixel_tag = struct.pack("<HH" if little else ">HH", *divmod(PIXEL_DATA_TAG, 1 << 16))
+        return header, place if source.read(4) == pixel_tag else None  # a broken file can end the header early
 
 
 def read_pixel_data(path: Path, place: PixelPlace) -> RawDataElement | DataElement:
