@@ -9,8 +9,9 @@ demo: install
 train-sample: install
 	$(BIN)/python -m monai.bundle run --config_file "['monai_bundle/configs/train.yaml', 'monai_bundle/configs/train_sample.yaml']"
 
+# Two files at a time, with one thread each: most of the time goes to starting processes.
 test: .venv/dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
