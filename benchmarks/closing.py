@@ -14,7 +14,7 @@ from tests.peers import free_port, node_process, wait_for
 
 from .inputs import five_series, write_study
 from .receivers import receiver, send
-from .stock import Loader, StockPipeline, deploy_loader, load_image
+from .stock import Loader, StockPipeline, stock_loaders
 from .stock_report import stock_objects
 from .timing import compare, medians
 
@@ -54,6 +54,6 @@ def main() -> None:
 
         flags = ("--port", port, "--data-dir", folder / "data", "--quiet-seconds", QUIET_SECONDS, "--device", "cpu")
         with node_process(folder / "log", "serve", *flags, "--send-to", f"PACS@127.0.0.1:{pacs_port}", cwd=folder):
-            peers = {"stock, LoadImage": load_image, "stock, MONAI Deploy": deploy_loader()}
+            peers = stock_loaders()
             measures = {"pacs-node": ours} | {name: partial(stock, load) for name, load in peers.items()}
             compare("A study of five series", medians(measures, ROUNDS))

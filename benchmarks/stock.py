@@ -67,6 +67,10 @@ def deploy_loader() -> Loader:
     return load
 
 
+def stock_loaders() -> dict[str, Loader]:
+    return {"stock, LoadImage": load_image, "stock, MONAI Deploy": deploy_loader()}
+
+
 class StockPipeline:
     def __init__(self, device: str = "cpu", compiled: bool = False) -> None:
         network, self.device = shipped_network().to(device), device

@@ -15,7 +15,7 @@ from pacs_node.select.identity import study_uid
 from pacs_node.settings import Settings
 
 from .inputs import stored_studies
-from .stock import Loader, StockPipeline, deploy_loader, load_image
+from .stock import Loader, StockPipeline, stock_loaders
 from .stock_report import stock_objects
 from .timing import compare, medians, timed
 
@@ -36,7 +36,7 @@ def stock(pipeline: StockPipeline, load: Loader, folders: Sequence[Path]) -> lis
 
 
 def main() -> None:
-    pipeline, loaders = StockPipeline(), {"stock, LoadImage": load_image, "stock, MONAI Deploy": deploy_loader()}
+    pipeline, loaders = StockPipeline(), stock_loaders()
     with TemporaryDirectory() as scratch, AnalysisProcess(Settings(device="cpu")) as analysis:
         for case, folders in stored_studies(Path(scratch)):
             contenders = {"pacs-node": partial(ours, analysis, folders)}

@@ -66,7 +66,7 @@ def box_of(outline: Outline) -> tuple[float, float, float, float]:
 
 def measure(outlines: tuple[Outline, ...], volume: Volume) -> tuple[Floats, float]:
     """The center in the patient's coordinates, and the longest diameter."""
-    in_plane = np.array([volume.row_direction * volume.spacing_mm[1], volume.column_direction * volume.spacing_mm[0]])
+    in_plane = volume.pixel_steps_mm[::-1]  # contours are (column, row)
     points_mm = np.concatenate(
         [volume.positions_mm[o.slice_index] + (np.concatenate(o.contours) - 0.5) @ in_plane for o in outlines]
     )

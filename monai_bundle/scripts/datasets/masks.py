@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +87,7 @@ def _read_segmentation(path: Path, wanted: Collection[str]) -> Volume:
         tumor = (pixels > (number(header, "MaximumFractionalValue") or 0) / 2) & shown[:, None, None]
     assert frames[0].spacing_mm
     unnamed, (between_rows, between_columns) = (None,) * len(frames), frames[0].spacing_mm
-    volume = Volume(
+    return Volume(
         tumor.astype(np.float32),
         positions_mm,
         row_direction,
@@ -96,8 +95,8 @@ def _read_segmentation(path: Path, wanted: Collection[str]) -> Volume:
         (between_rows, between_columns),
         unnamed,
         unnamed,
+        declared_spacing_mm=frames[0].declared_spacing_mm or 1.0,
     )
-    return replace(volume, declared_spacing_mm=frames[0].declared_spacing_mm or 1.0)
 
 
 def _segment_number(groups: list[Dataset]) -> float | None:
@@ -113,7 +112,7 @@ def _placed(mask: Volume, image: Volume) -> Mask:
     normal = np.cross(mask.row_direction, mask.column_direction)
     reach_mm = (mask.declared_spacing_mm or mask.axes[mask.normal_axis].spacing_mm) / 2
     to_indices = np.array([mask.column_direction / mask.spacing_mm[0], mask.row_direction / mask.spacing_mm[1]]).T
-    in_plane_mm = np.moveaxis(np.indices(image.pixels.shape[1:]), 0, -1) @ _steps_mm(image)
+    in_plane_mm = np.moveaxis(np.indices(image.pixels.shape[1:]), 0, -1) @ image.pixel_steps_mm
     heights_mm, placed = in_plane_mm @ normal, np.zeros(image.pixels.shape, bool)
     for section, position_mm in zip(filled, mask.positions_mm, strict=True):
         offsets_mm = image.positions_mm - position_mm
@@ -129,10 +128,6 @@ def _placed(mask: Volume, image: Volume) -> Mask:
     return placed
 
 
-def _steps_mm(volume: Volume) -> NDArray[np.floating]:
-    return np.array([volume.column_direction * volume.spacing_mm[0], volume.row_direction * volume.spacing_mm[1]])
-
-
 def _corners_mm(volume: Volume) -> NDArray[np.floating]:
     rows, columns = volume.pixels.shape[1:]
-    return volume.positions_mm[:, None] + np.array([(0, 0), (rows, 0), (0, columns)]) @ _steps_mm(volume)
+    return volume.positions_mm[:, None] + np.array([(0, 0), (rows, 0), (0, columns)]) @ volume.pixel_steps_mm

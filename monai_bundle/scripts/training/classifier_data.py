@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from ..analysis.regions import CELL_PIXELS, bounding_box, find_regions, fine_maps, to_cells
+from ..analysis.regions import CELL_PIXELS, Region, bounding_box, find_regions, fine_maps, to_cells
 from ..analysis.runtime import make_runner
 from ..errors import InputError
 from ..labels import NO_TUMOR, Classes
@@ -36,24 +36,26 @@ class CandidateFinder:
 
         The mask of an alarm is the detector's own, and so is that of a tumor picture that came without one.
         """
-        alarms = sorted(self._detect(bank, MINED_POOLS), key=lambda alarm: -alarm[0])
-        spotted = [item for peak, item in self._detect(bank, [Pool.PICTURE_UNMASKED]) if peak > 0]
+        alarms = sorted(self._detect(bank, MINED_POOLS), key=lambda alarm: -alarm[1].peak)
+        spotted = [
+            _outlined(item, region) for item, region in self._detect(bank, [Pool.PICTURE_UNMASKED]) if region.peak > 0
+        ]
         lesions = [
             item
             for item in (*bank, *spotted)
             if item.entry.label in self.types and item.mask is not None and (item.mask > 127).sum() >= MIN_LESION_PIXELS
         ]
-        worst = alarms[: ceil(self.false_alarm_share * len(alarms))]
-        return lesions + [replace(item, entry=replace(item.entry, label=NO_TUMOR)) for _, item in worst]
+        worst = (_outlined(*alarm) for alarm in alarms[: ceil(self.false_alarm_share * len(alarms))])
+        return lesions + [replace(item, entry=replace(item.entry, label=NO_TUMOR)) for item in worst]
 
-    def _detect(self, bank: Sequence[Slice], pools: Collection[Pool]) -> Iterator[tuple[float, Slice]]:
-        """The strongest region away from known lesions, as each slice's mask."""
+    def _detect(self, bank: Sequence[Slice], pools: Collection[Pool]) -> Iterator[tuple[Slice, Region]]:
+        """Each slice with its strongest region away from known lesions."""
         indices = [index for index, item in enumerate(bank) if item.pool in pools]
         for chunk in tqdm(torch.tensor(indices).split(32) if indices else (), "Detecting", disable=None):
             maps, _ = self.run(DetectorInput()(torch.stack([bank[index].image for index in chunk]) / 255))
             for index, logits in zip(chunk.tolist(), fine_maps(maps)[:, 0], strict=True):
                 region = find_regions(logits.masked_fill(_near_lesion(bank, index), -20)[None].numpy())[0]
-                yield region.peak, replace(bank[index], mask=_pixel_mask(torch.from_numpy(region.cells[0])))
+                yield bank[index], region
 
 
 def _near_lesion(bank: Sequence[Slice], index: int) -> Tensor:
@@ -63,9 +65,9 @@ def _near_lesion(bank: Sequence[Slice], index: int) -> Tensor:
     return functional.max_pool2d(cells, 11, 1, 5)[0] > 0
 
 
-def _pixel_mask(cells: Tensor) -> Tensor:
-    pixels = cells.repeat_interleave(CELL_PIXELS, 0).repeat_interleave(CELL_PIXELS, 1)
-    return pixels[2:-2, 2:-2].to(torch.uint8) * 255
+def _outlined(item: Slice, region: Region) -> Slice:
+    pixels = torch.from_numpy(region.cells[0]).repeat_interleave(CELL_PIXELS, 0).repeat_interleave(CELL_PIXELS, 1)
+    return replace(item, mask=pixels[2:-2, 2:-2].to(torch.uint8) * 255)
 
 
 def _batch(items: Sequence[Slice], classes: Classes, augmented: bool) -> dict[str, Tensor]:

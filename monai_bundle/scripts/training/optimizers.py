@@ -65,5 +65,5 @@ class ConvMuon(Optimizer):
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
-    """A channels-last kernel as a matrix that shares its memory."""
-    return kernel.permute(0, 2, 3, 1).reshape(len(kernel), -1)
+    """A view, never a copy, of a channels-last kernel."""
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 class Progress:
-    def __init__(self, validator: Engine | None, batch_size: int, work_dir: str) -> None:
+    def __init__(self, validator: Engine, batch_size: int, work_dir: str) -> None:
         self.validator, self.batch_size, self.work_dir = validator, batch_size, work_dir
 
     def attach(self, engine: Engine) -> None:
@@ -34,7 +34,7 @@ class Progress:
             * processes.count()
             / state.times["EPOCH_COMPLETED"],
         }
-        if self.validator and self.validator.state.epoch == state.epoch:
+        if self.validator.state.epoch == state.epoch:
             values |= self.validator.state.metrics
         with SummaryWriter(self.work_dir) as curves:
             for name, value in values.items():

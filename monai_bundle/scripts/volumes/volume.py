@@ -82,6 +82,11 @@ class Volume:
         return x, y, z
 
     @property
+    def pixel_steps_mm(self) -> Floats:
+        """The vectors from a pixel to the one in the next row, and to the one in the next column."""
+        return np.array([self.column_direction * self.spacing_mm[0], self.row_direction * self.spacing_mm[1]])
+
+    @property
     def normal_axis(self) -> int:
         """The patient axis (0 for x, 1 for y, 2 for z) along which the slices are stacked."""
         return [axis.index for axis in self.axes].index(0)
