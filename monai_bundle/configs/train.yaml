@@ -27,18 +27,26 @@ weight_decay: 0.05
 val_interval: 4
 mining: 4
 shares:
-  lesion: 22
-  beside_lesion: 17
-  stripped_lesion: 7
+  lesion: 17
+  beside_lesion: 9
+  enhanced_clear: 9
+  stripped_lesion: 9
   stripped_clear: 2
-  picture_lesion: 24
-  picture_clear: 6
-  healthy: 13
-  not_brain: 4
-  pasted: 10
+  picture_lesion: 19
+  picture_clear: 5
+  stripped_picture_clear: 4
+  large_other_lesion: 9
+  small_other_lesion: 5
+  healthy: 9
+  not_brain: 3
+  pasted: 5
+  pasted_other: 2
+  pasted_into_old: 3
+  small_enhancing: 16
+  mass: 6
   phantom: 1
-  echo_planar: 1
-  subtraction: 0.7
+  echo_planar: 0.8
+  subtraction: 0.5
 
 imports:
   - $import pathlib

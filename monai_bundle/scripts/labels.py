@@ -7,6 +7,8 @@ from pydantic import TypeAdapter
 
 TUMOR_TYPES = ("glioma", "meningioma", "pituitary")
 """The types that the detector has a map for, and the shipped classifier a class."""
+TUMOR_MAP, TYPE_MAPS, ABNORMAL_MAP = 0, slice(1, 1 + len(TUMOR_TYPES)), 1 + len(TUMOR_TYPES)
+"""The detector's maps. The last shows every lesion, be it a tumor, a stroke or a plaque."""
 UNTYPED_TUMOR = "tumor"
 NO_TUMOR = "no_tumor"
 

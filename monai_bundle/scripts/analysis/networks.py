@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..hardware import keep_freed_memory
-from ..labels import TUMOR_TYPES
+from ..labels import TUMOR_TYPES, TYPE_MAPS
 from ..networks.deployed import BrainTumorNet
 from ..transforms.framing import VIEW_PIXELS, Head, View, Z, find_head, frame
 from ..transforms.inputs import CROP_PIXELS, ClassifierInput, DetectorInput
@@ -66,7 +66,7 @@ class Networks:
         _check_finite(maps, content)
         fine_logits = fine_maps(maps).numpy()
         logits = blend_slices(fine_logits[:, 0], view.coordinates_mm[0])
-        return Scan(head, view, slices, logits, fine_logits[:, 1:], content.softmax(1).numpy())
+        return Scan(head, view, slices, logits, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy())
 
     def name(self, scan: Scan, region: Region) -> Naming:
         """MPFAN's opinion of a region's largest sections, each also mirrored, with the detector's own as a prior."""

@@ -28,6 +28,8 @@ class Entry:
     has_skull: bool = True
     series: str = ""
     dicom_files: tuple[Path, ...] = ()
+    other_mask: Path | None = None
+    """Outlines lesions that are no tumor, such as strokes and plaques."""
 
     @property
     def has_tumor(self) -> bool:
@@ -52,6 +54,12 @@ class Entry:
             if mask.any() and not self.has_tumor:
                 raise UnusableImageError(f"it outlines a tumor, but {self.image} is labeled {self.label}")
         return volume, mask
+
+    def read_other_mask(self, volume: Volume) -> Mask | None:
+        if not self.other_mask:
+            return None
+        with naming(self.other_mask):
+            return read_mask(self.other_mask, volume)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def read_manifests(
 
 def _read(path: Path, split_column: str, named: bool) -> Iterator[Entry]:
     columns: dict[str, Sequence[str]] = dict.fromkeys(
-        (*WRITTEN_COLUMNS, split_column, "group", "source", "origin", "skull"), ()
+        (*WRITTEN_COLUMNS, split_column, "group", "source", "origin", "skull", "other_mask"), ()
     )
     found, rows = read_table(path, columns)
     if split_column != "split" and split_column not in found and not named:
@@ -90,6 +90,7 @@ def _entry(row: Row, folder: Path, split: str) -> Entry:
     return Entry(
         image=read_path(row, "image", folder),
         mask=read_path(row, "mask", folder) if cells.get("mask") else None,
+        other_mask=read_path(row, "other_mask", folder) if cells.get("other_mask") else None,
         segments=tuple(filter(None, map(str.strip, cells.get("segments", "").split("\\")))),
         label=label,
         split=split,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..labels import CONTENT_CLASSES, TUMOR_TYPES, Classes
+from ..labels import ABNORMAL_MAP, CONTENT_CLASSES, Classes
 from .blocks import Conv
 from .mpfan import MPFAN
 from .pcnn import BLOCK_CHANNELS, PCNNTrunk
@@ -15,8 +15,8 @@ HEAD_CHANNELS = 48
 class Detector(nn.Module):
     """PCNN's trunk with two light heads, on a 224x224 slice and its CLAHE.
 
-    It returns 29x29 logit maps (tumor, then one for each type), whose cell i is centered on pixel 8i, and the logits
-    of what the slice shows.
+    It returns 29x29 logit maps (tumor, one for each type, any lesion), whose cell i is centered on pixel 8i, and the
+    logits of what the slice shows.
     """
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Detector(nn.Module):
         self.trunk = PCNNTrunk(in_channels=2, shortcuts=True)
         self.reduce_a, self.reduce_b, self.reduce_c = (Conv(width, HEAD_CHANNELS, 1) for width in BLOCK_CHANNELS)
         self.merge = Conv(HEAD_CHANNELS, HEAD_CHANNELS, 3)
-        self.maps = nn.Conv2d(HEAD_CHANNELS, 1 + len(TUMOR_TYPES), 1)
+        self.maps = nn.Conv2d(HEAD_CHANNELS, ABNORMAL_MAP + 1, 1)
         self.content = nn.Linear(BLOCK_CHANNELS[1] + BLOCK_CHANNELS[2], len(CONTENT_CLASSES))
         assert self.maps.bias is not None
         nn.init.constant_(self.maps.bias, -4.0)  # few cells hold tumor

@@ -3,17 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from tqdm import tqdm
 
 from ..datasets.entry import Entry, naming
+from ..datasets.masks import Mask
 from ..labels import NOT_BRAIN, STRUCTURAL_SEQUENCES
 from ..transforms.framing import VIEW_PIXELS, Head, View, X, Y, Z, find_head, frame
+from .sites import find_sites
 
 RESLICE_BELOW_MM = 4.2
+LARGE_LESION_PIXELS = 300
 TRAINING_STEP_MM = 3.0
 BRAIN_DEPTH_MM = (12.0, 125.0)
 NECK_DEPTH_MM = 175.0
@@ -30,6 +35,9 @@ class Pool(StrEnum):
     PICTURE_LESION = "picture_lesion"
     PICTURE_CLEAR = "picture_clear"
     PICTURE_UNMASKED = "picture_unmasked"
+    STRIPPED_PICTURE_CLEAR = "stripped_picture_clear"
+    LARGE_OTHER_LESION = "large_other_lesion"
+    SMALL_OTHER_LESION = "small_other_lesion"
     HEALTHY = "healthy"
     NOT_BRAIN = "not_brain"
 
@@ -44,14 +52,24 @@ class Slice:
     """The content classes that would be right. Empty at the edge of the head, where any is."""
     cerebrum: tuple[float, float, float, float] | None
     """An ellipse well inside the brain: center row and column, then radii, in pixels."""
+    other_mask: Tensor | None = None
+    """As ``mask``, for lesions that are no tumor."""
+    sites: Tensor | None = None
+    """Rows and columns (n, 2) of some points in brain tissue, where a lesion may be pasted."""
 
-    @property
+    @cached_property
     def pool(self) -> Pool:
         entry, lesion = self.entry, self.mask is not None
         if entry.label == NOT_BRAIN:
             return Pool.NOT_BRAIN
         if entry.has_tumor and not entry.mask:
             return Pool.PICTURE_UNMASKED
+        if self.other_mask is not None and not lesion:
+            lesions, _ = ndimage.label(self.other_mask.numpy() > 127)
+            large = np.bincount(lesions[lesions > 0]).max() >= LARGE_LESION_PIXELS
+            return Pool.LARGE_OTHER_LESION if large else Pool.SMALL_OTHER_LESION
+        if entry.is_picture and not entry.has_skull and not lesion:
+            return Pool.STRIPPED_PICTURE_CLEAR
         if entry.is_picture:
             return Pool.PICTURE_LESION if lesion else Pool.PICTURE_CLEAR
         if not entry.has_skull:
@@ -72,7 +90,7 @@ def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
     volume, mask = entry.read()
     with naming(entry.image):
         head = find_head(volume)
-    outline = None if mask is None else torch.from_numpy(mask).float()
+    other_mask = entry.read_other_mask(volume)
     fine = reslice and not entry.is_picture and head.axes[volume.normal_axis].spacing_mm < RESLICE_BELOW_MM
     for axis in (X, Y, Z) if fine else (volume.normal_axis,):
         native = axis == volume.normal_axis
@@ -80,15 +98,26 @@ def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
         if not native:
             view = replace(view, slab_mm=TRAINING_STEP_MM)
         images = _to_bytes(view.cut(head.voxels, head.axes))
-        masks = None if outline is None else _to_bytes(view.cut(outline, head.axes))
+        masks, other_masks = _cut_mask(mask, view, head), _cut_mask(other_mask, view, head)
+        sites = find_sites(images / 255, view, head, entry)
         for index, depth_mm in enumerate(view.coordinates_mm[0]):
             yield Slice(
                 entry=entry,
                 image=images[index],
-                mask=masks[index].clone() if masks is not None and masks[index].max() > 127 else None,
+                mask=masks[index],
                 content=_content(entry, head, axis, depth_mm),
                 cerebrum=None if entry.is_picture or entry.label == NOT_BRAIN else _cerebrum(head, view, depth_mm),
+                other_mask=other_masks[index],
+                sites=sites[index],
             )
+
+
+def _cut_mask(mask: Mask | None, view: View, head: Head) -> list[Tensor | None]:
+    """The mask on each slice of the view, or None where it is empty."""
+    if mask is None:
+        return [None] * len(view.coordinates_mm[0])
+    sections = _to_bytes(view.cut(torch.from_numpy(mask).float(), head.axes))
+    return [section.clone() if section.max() > 127 else None for section in sections]
 
 
 def _to_bytes(values: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import log
 from typing import Any
 
 import torch
@@ -21,30 +22,54 @@ from .sampling import Urn
 DONOR_SEQUENCES = {"T1": ("T1", "T1c"), "T1c": ("T1c",), "T2": ("T2",), "FLAIR": ("FLAIR",)}
 """For a host's sequence, those whose lesions may be pasted in. Healthy heads have no post-contrast series."""
 MIN_DONOR_PIXELS = 150
+MIN_FULL_CELL = 0.25
+ENHANCING_DIAMETER_PIXELS = (5.5, 26.0)
+ENHANCING_CONTRAST = (1.3, 2.4)
+MASS_DIAMETER_PIXELS = (17.0, 48.0)
+MASS_CONTRASTS = {"T1": (0.5, 0.85), "T1c": (1.3, 2.2), "T2": (1.2, 2.3), "FLAIR": (1.25, 1.9), None: (1.3, 2.2)}
+EDEMA_CONTRASTS = {"T1": (0.7, 0.9), "T1c": (0.7, 0.9), "T2": (1.4, 2.0), "FLAIR": (1.3, 1.8)}
+"""The signal of a pasted tumor and of its edema relative to the tissue around them, by the host's sequence."""
+STRIPPED_CEREBRUM = (112.0, 112.0, 92.0, 70.0)
+"""An ellipse inside the brain on a framed axial picture without a skull."""
 
 
 @dataclass(frozen=True)
 class Example:
-    image: Tensor
-    mask: Tensor
+    layers: Tensor
+    """The image, the mask of tumors, and the mask of other lesions."""
     content: tuple[str, ...]
     label: str | None = None
     bank_index: int = -1
     """-1 for a slice whose error is not to be noted, such as a made-up one."""
 
+    @property
+    def image(self) -> Tensor:
+        return self.layers[0]
+
+    def showing(self, image: Tensor) -> "Example":
+        """Another image with the same lesions."""
+        return replace(self, layers=torch.cat([image[None], self.layers[1:]]))
+
 
 def as_example(bank: Sequence[Slice], index: int) -> Example:
     item = bank[index]
-    image = item.image / 255
-    mask = torch.zeros_like(image) if item.mask is None else item.mask / 255
-    return Example(image, mask, item.content, item.entry.label, index)
+    masks = [torch.zeros_like(item.image) if mask is None else mask for mask in (item.mask, item.other_mask)]
+    return Example(torch.stack([item.image, *masks]) / 255, item.content, item.entry.label, index)
 
 
-def as_batch(examples: Sequence[Example], images: Tensor, masks: Tensor) -> dict[str, Any]:
+def _cell_targets(masks: Tensor) -> Tensor:
+    """The fraction of each cell that is covered, scaled so that the best cell of even a small lesion is near 1."""
+    covered = functional.avg_pool2d(functional.pad(masks, (4, 4, 4, 4)), 8)
+    return covered / functional.max_pool2d(covered, 5, 1, 2).clamp(min=MIN_FULL_CELL)
+
+
+def as_batch(examples: Sequence[Example], layers: Tensor) -> dict[str, Any]:
+    images, tumors, others = layers.unbind(1)
     return {
         "image": DetectorInput()(images),
         "label": {
-            "map": functional.avg_pool2d(functional.pad(masks, (4, 4, 4, 4)), 8),
+            "map": _cell_targets(tumors),
+            "abnormal_map": _cell_targets(torch.maximum(tumors, others)),
             "type": torch.tensor([TUMOR_TYPES.index(e.label) if e.label in TUMOR_TYPES else -1 for e in examples]),
             "content": torch.tensor(
                 [[name in e.content or not e.content for name in CONTENT_CLASSES] for e in examples]
@@ -66,7 +91,7 @@ class PlainBatches(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         examples = [as_example(self.bank, i) for i in self.batches[index].tolist()]
-        return as_batch(examples, torch.stack([e.image for e in examples]), torch.stack([e.mask for e in examples]))
+        return as_batch(examples, torch.stack([example.layers for example in examples]))
 
 
 class DetectorBatches(Dataset[dict[str, Any]]):
@@ -85,36 +110,48 @@ class DetectorBatches(Dataset[dict[str, Any]]):
             host: self._urn(lambda item, allowed=allowed: item.entry.sequence in allowed and _is_donor(item))  # type: ignore[misc]
             for host, allowed in DONOR_SEQUENCES.items()
         }
-        self.hosts = self._urn(
-            lambda item: (
-                item.pool in (Pool.HEALTHY, Pool.BESIDE_LESION)
-                and item.cerebrum is not None
-                and bool(self.donors.get(item.entry.sequence or ""))
-            )
-        )
+        self.hosts = self._urn(lambda item: _is_host(item) and bool(self.donors.get(item.entry.sequence or "")))
         self.stripped = self._urn(
             lambda item: item.pool == Pool.STRIPPED_CLEAR and item.entry.sequence in ("T2", "FLAIR")
         )
         self.enhanced = self._urn(lambda item: item.entry.sequence == "T1c" and item.content == ("T1c",))
+        self.enhanced_clear = self._urn(lambda item: item.entry.sequence == "T1c" and item.pool == Pool.BESIDE_LESION)
+        self.mass_hosts = self._urn(_is_mass_host)
+        self.t1_hosts = self._urn(lambda item: _is_mass_host(item) and item.entry.sequence in ("T1", "T1c"))
+        self.t1c_hosts = self._urn(lambda item: _is_mass_host(item) and item.entry.sequence == "T1c") or self.t1_hosts
+        self.masses = self._urn(lambda item: item.entry.label == "meningioma" and _is_donor(item)) or self.donors["T1c"]
+        self.other_donors = self._urn(
+            lambda item: item.pool == Pool.LARGE_OTHER_LESION and item.entry.sequence == "FLAIR"
+        )
+        self.flair_hosts = self._urn(lambda item: _is_host(item) and item.entry.sequence == "FLAIR")
+        self.old_hosts = self._urn(
+            lambda item: item.pool == Pool.STRIPPED_PICTURE_CLEAR and item.entry.sequence == "FLAIR"
+        )
         makers: dict[str, Callable[[], Example]] = {"phantom": self._phantom}
         makers |= {pool: partial(self._real, urn) for pool, urn in self.pools.items() if urn}
+        makers |= {"enhanced_clear": partial(self._real, self.enhanced_clear)} if self.enhanced_clear else {}
         makers |= {"pasted": self._pasted} if self.hosts else {}
+        makers |= {"small_enhancing": self._small_enhancing} if self.t1_hosts and self.masses else {}
+        makers |= {"mass": self._mass} if self.mass_hosts and self.masses else {}
+        makers |= {"pasted_other": self._pasted_other} if self.flair_hosts and self.other_donors else {}
+        makers |= {"pasted_into_old": self._pasted_into_old} if self.old_hosts and self.donors["FLAIR"] else {}
         makers |= {"echo_planar": self._echo_planar} if self.stripped else {}
         makers |= {"subtraction": self._subtraction} if self.enhanced else {}
         self.makers = list(makers.values())
-        self.shares = torch.tensor([float(shares[name]) for name in makers])
+        self.shares = torch.tensor([float(shares.get(name, 0)) for name in makers])
 
     def __len__(self) -> int:
         return self.batches
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         examples = [self.makers[kind]() for kind in torch.multinomial(self.shares, self.batch_size, True).tolist()]
-        images, masks = augment.move(torch.stack([torch.stack([e.image, e.mask]) for e in examples])).unbind(1)
-        for i in augment.chance(0.12, len(examples)).nonzero()[:, 0].tolist():
-            images[i] = augment.recontrast(images[i : i + 1])[0]
+        layers = augment.move(torch.stack([example.layers for example in examples]))
+        for i in augment.chance(0.1, len(examples)).nonzero()[:, 0].tolist():
+            layers[i, 0] = augment.recontrast(layers[i, :1])[0]
             if set(examples[i].content) & set(STRUCTURAL_SEQUENCES):
                 examples[i] = replace(examples[i], content=STRUCTURAL_SEQUENCES, bank_index=-1)
-        return as_batch(examples, augment.degrade(images), masks)
+        layers[:, 0] = augment.degrade(layers[:, 0])
+        return as_batch(examples, layers)
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"difficulty": self.difficulty}
@@ -128,36 +165,97 @@ class DetectorBatches(Dataset[dict[str, Any]]):
     def _real(self, urn: Urn) -> Example:
         example = as_example(self.bank, urn.draw())
         item = self.bank[example.bank_index]
-        if item.pool == Pool.NOT_BRAIN and augment.chance(0.5):
-            return replace(example, image=synthesis.other_anatomy(example.image), bank_index=-1)
+        if item.pool == Pool.NOT_BRAIN:
+            changed = example.showing(synthesis.other_anatomy(example.image))
+            return replace(changed, bank_index=-1) if augment.chance(0.5) else example
         if item.pool == Pool.PICTURE_CLEAR:  # a few of these do show a tumor, and mining would dwell on them
-            return replace(example, bank_index=-1)
+            example = replace(example, bank_index=-1)
         if item.cerebrum and item.entry.sequence and item.mask is None and augment.chance(0.15):
             bright = item.entry.sequence in ("T2", "FLAIR")
-            return replace(example, image=synthesis.add_white_matter_spots(example.image, item.cerebrum, bright))
-        return example
+            example = example.showing(synthesis.add_white_matter_spots(example.image, item.cerebrum, bright))
+        return _from_another_source(example, item)
 
     def _pasted(self) -> Example:
         host = self.bank[self.hosts.draw()]
         assert host.cerebrum and host.entry.sequence
         donor = as_example(self.bank, self.donors[host.entry.sequence].draw())
-        sham = bool(augment.chance(0.2))
         # Small lesions are made only of enhancing ones: on T2 and FLAIR they would be white matter spots.
         scale = augment.uniform(0.3 if donor.content == ("T1c",) else 0.55, 1.1)
-        image, mask = synthesis.paste_lesion(host.image / 255, host.cerebrum, donor.image, donor.mask, scale, sham)
-        return Example(image, mask, DONOR_SEQUENCES[host.entry.sequence])
+        sham = bool(augment.chance(0.2))
+        image, mask = synthesis.paste_lesion(host.image / 255, host.cerebrum, donor.image, donor.layers[1], scale, sham)
+        return _from_another_source(_with_tumor(image, mask, DONOR_SEQUENCES[host.entry.sequence]), host)
+
+    def _pasted_other(self) -> Example:
+        """A stroke or plaque in the head of a tumor patient or a volunteer."""
+        host, donor = self.bank[self.flair_hosts.draw()], as_example(self.bank, self.other_donors.draw())
+        assert host.cerebrum
+        scale = augment.uniform(0.7, 1.0)
+        image, mask = synthesis.paste_lesion(
+            host.image / 255, host.cerebrum, donor.image, donor.layers[2], scale, sham=False, mass_effect=False
+        )
+        return _from_another_source(Example(torch.stack([image, torch.zeros_like(mask), mask]), host.content), host)
+
+    def _pasted_into_old(self) -> Example:
+        """A tumor in the head of a stroke patient."""
+        host, donor = self.bank[self.old_hosts.draw()], as_example(self.bank, self.donors["FLAIR"].draw())
+        scale, sham = augment.uniform(0.7, 1.2), bool(augment.chance(0.15))
+        image, mask = synthesis.paste_lesion(
+            host.image / 255, STRIPPED_CEREBRUM, donor.image, donor.layers[1], scale, sham
+        )
+        return _from_another_source(_with_tumor(image, mask, host.content), host)
+
+    def _small_enhancing(self) -> Example:
+        diameter_pixels = float(augment.uniform(*map(log, ENHANCING_DIAMETER_PIXELS)).exp())
+        contrast = float(augment.uniform(*ENHANCING_CONTRAST))
+        host = self.bank[(self.t1c_hosts if augment.chance(0.5) else self.t1_hosts).draw()]
+        return self._with_mass(host, diameter_pixels, contrast, DONOR_SEQUENCES[host.entry.sequence or "T1"])
+
+    def _mass(self) -> Example:
+        """A round tumor of any signal, anywhere: it stands for the kinds that the data lacks."""
+        host = self.bank[self.mass_hosts.draw()]
+        diameter_pixels = float(augment.uniform(*MASS_DIAMETER_PIXELS))
+        contrast = float(augment.uniform(*MASS_CONTRASTS[host.entry.sequence]))
+        return self._with_mass(host, diameter_pixels, contrast, host.content)
+
+    def _with_mass(self, host: Slice, diameter_pixels: float, contrast: float, content: tuple[str, ...]) -> Example:
+        assert host.sites is not None
+        site = host.sites[int(torch.randint(len(host.sites), ()))].float()
+        donor = as_example(
+            self.bank, (self.masses if augment.chance(0.7) else self.donors["T1c"] or self.masses).draw()
+        )
+        edema = 1.0
+        if host.entry.sequence and augment.chance(0.3):
+            edema = float(augment.uniform(*EDEMA_CONTRASTS[host.entry.sequence]))
+        image, mask = synthesis.paste_mass(
+            host.image / 255, site, donor.image, donor.layers[1], diameter_pixels, contrast, edema
+        )
+        return _from_another_source(_with_tumor(image, mask, content), host)
 
     def _echo_planar(self) -> Example:
         example = as_example(self.bank, self.stripped.draw())
-        return Example(synthesis.echo_planar(example.image), example.mask, (NOT_STRUCTURAL,))
+        return Example(example.showing(synthesis.echo_planar(example.image)).layers, (NOT_STRUCTURAL,))
 
     def _subtraction(self) -> Example:
         example = as_example(self.bank, self.enhanced.draw())
-        return Example(synthesis.subtraction(example.image), example.mask, (NOT_STRUCTURAL,))
+        return Example(example.showing(synthesis.subtraction(example.image)).layers, (NOT_STRUCTURAL,))
 
     def _phantom(self) -> Example:
         image = synthesis.phantom()
-        return Example(image, torch.zeros_like(image), (NOT_BRAIN,))
+        return _with_tumor(image, torch.zeros_like(image), (NOT_BRAIN,))
+
+
+def _with_tumor(image: Tensor, mask: Tensor, content: tuple[str, ...]) -> Example:
+    return Example(torch.stack([image, mask, torch.zeros_like(mask)]), content)
+
+
+def _from_another_source(example: Example, origin: Slice) -> Example:
+    """At times add a skull, or turn FLAIR into T2, as the data has strokes only on FLAIR without a skull."""
+    if origin.entry.sequence == "FLAIR" and origin.content and augment.chance(0.25):
+        example = example.showing(synthesis.flair_as_t2(example.image, origin.entry.has_skull))
+        example = replace(example, content=("T2", "FLAIR"))
+    if not origin.entry.has_skull and augment.chance(0.6):
+        example = replace(example, layers=synthesis.add_skull(example.layers))
+    return example
 
 
 class HardSliceMiner:
@@ -177,6 +275,14 @@ class HardSliceMiner:
         wanted = 1 + self.strength * (found - present.float()).abs()
         real = indices >= 0
         self.difficulty[indices[real]] = torch.lerp(self.difficulty[indices[real]], wanted[real], 0.6)
+
+
+def _is_host(item: Slice) -> bool:
+    return item.pool in (Pool.HEALTHY, Pool.BESIDE_LESION) and item.cerebrum is not None
+
+
+def _is_mass_host(item: Slice) -> bool:
+    return item.pool in (Pool.HEALTHY, Pool.BESIDE_LESION, Pool.PICTURE_CLEAR) and item.sites is not None
 
 
 def _is_donor(item: Slice) -> bool:

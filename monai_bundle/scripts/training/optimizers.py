@@ -7,7 +7,13 @@ from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
 from ..errors import InputError
+from ..hardware import has_fast_bf16
 
+MIN_MUON_CHANNELS = 16
+MUON_MOMENTUM = 0.9
+ADAMW_UPDATE_RMS = 0.2
+"""Muon's updates are scaled to the size of AdamW's, so that one learning rate suits both."""
+NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 STOCK: dict[str, tuple[Any, dict[str, Any]]] = {
     "adam": (torch.optim.Adam, {"fused": True}),
     "adadelta": (torch.optim.Adadelta, {}),
@@ -35,33 +41,52 @@ def make_schedule(optimizer: Optimizer, steps: int, anneal: bool) -> lr_schedule
 
 
 class ConvMuon(Optimizer):
-    """Muon for the inner convolutions, each seen as a matrix, and AdamW for the rest, under one learning rate."""
+    """Muon for the inner convolutions, each seen as a matrix, and AdamW for the rest, under one learning rate.
+
+    PyTorch's own Muon always computes in bf16, which takes as long as the whole backward pass on a CPU without it.
+    """
 
     def __init__(self, network: nn.Module, lr: float, weight_decay: float) -> None:
         parameters = list(network.parameters())
-        super().__init__(parameters, {"lr": lr})
-        self.kernels = [p for p in parameters if p.ndim == 4 and min(p.shape[:2]) >= 16]
-        self.matrices = [_as_matrix(kernel.detach()) for kernel in self.kernels]
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.kernels = [p for p in parameters if p.ndim == 4 and min(p.shape[:2]) >= MIN_MUON_CHANNELS]
         rest = [p for p in parameters if not any(p is kernel for kernel in self.kernels)]
-        self.parts = (
-            torch.optim.Muon(self.matrices, lr, weight_decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, lr, weight_decay=weight_decay / 5, fused=True),
-        )
+        self.adamw = torch.optim.AdamW(rest, lr, weight_decay=weight_decay / 5, fused=True)
+        self.dtype = torch.bfloat16 if has_fast_bf16(parameters[0].device) else torch.float32
 
+    @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for kernel, matrix in zip(self.kernels, self.matrices, strict=True):
-            matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
-        for part in self.parts:
-            part.param_groups[0]["lr"] = self.param_groups[0]["lr"]
-            part.step()
+        lr, weight_decay = self.param_groups[0]["lr"], self.param_groups[0]["weight_decay"]
+        for kernel in self.kernels:
+            if kernel.grad is None:
+                continue
+            gradient = _as_matrix(kernel.grad)
+            momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(gradient))
+            momentum.lerp_(gradient, 1 - MUON_MOMENTUM)
+            update = _orthogonalize(gradient.lerp(momentum, MUON_MOMENTUM).to(self.dtype))
+            kernel.mul_(1 - lr * weight_decay)
+            _as_matrix(kernel).sub_(update, alpha=lr * ADAMW_UPDATE_RMS * max(update.shape) ** 0.5)
+        self.adamw.param_groups[0]["lr"] = lr
+        self.adamw.step()
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "parts": [part.state_dict() for part in self.parts]}
+        return {**super().state_dict(), "adamw": self.adamw.state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        for part, state in zip(self.parts, state_dict["parts"], strict=True):
-            part.load_state_dict(state)
+        self.adamw.load_state_dict(state_dict["adamw"])
+
+
+def _orthogonalize(matrix: Tensor) -> Tensor:
+    """Bring all singular values near 1, by five Newton-Schulz iterations."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalize(matrix.T).T
+    linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = linear * matrix + (cubic * gram + quintic * gram @ gram) @ matrix
+    return matrix
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

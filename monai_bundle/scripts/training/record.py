@@ -34,6 +34,7 @@ def describe(recipe: Mapping[str, Any], data: Mapping[str, Any], weights: Sequen
 def _describe_split(entries: Sequence[Entry]) -> dict[str, Any]:
     rows = sorted(
         f"{digest_files(e.dicom_files or [e.image])} {e.mask and digest_files([e.mask])} {e.label} {e.sequence}"
+        + (f" {digest_files([e.other_mask])}" if e.other_mask else "")
         for e in entries
     )
     return {

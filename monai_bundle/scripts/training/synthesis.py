@@ -5,6 +5,7 @@ pasted into healthy heads undo that. The rest stands in for missing negatives.
 """
 
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,6 +15,8 @@ from .augment import chance, coarsen, smooth_field, uniform
 
 Ellipse = tuple[float, float, float, float]
 ROWS, COLUMNS = torch.meshgrid(*[torch.arange(float(VIEW_PIXELS))] * 2, indexing="ij")
+SKULL_PROFILE = ((0.2, 1.0), (0.0, 0.2), (0.1, 1.4), (0.0, 0.3), (0.6, 2.2), (1.0, 2.6), (0.4, 1.5), (0, 0), (0, 0))
+"""From the brain outward, the range of the signal relative to the brain's: fluid, bone, marrow, bone, scalp, air."""
 
 
 def _radius(ellipse: Ellipse) -> Tensor:
@@ -34,7 +37,7 @@ def _sample(layers: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def paste_lesion(
-    host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, scale: Tensor, sham: bool
+    host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, scale: Tensor, sham: bool, mass_effect: bool = True
 ) -> tuple[Tensor, Tensor]:
     """Blend a donor's lesion into the host's brain, pushing the tissue aside. Returns the image and its mask.
 
@@ -59,10 +62,84 @@ def paste_lesion(
     else:
         core = donor[_radius((VIEW_PIXELS / 2, VIEW_PIXELS / 2, 60, 50)) < 1]
         lesion = lesion * (host[distance < 0.9].quantile(0.6) / core.quantile(0.6).clamp(min=0.05)).clamp(0.4, 2.5)
-        push = 1 - uniform(0, 0.7) * inside * torch.exp(-(down**2 + across**2) / (3 * (radius * scale) ** 2))
+        push = 1 - uniform(0, 0.7 * mass_effect) * inside * torch.exp(
+            -(down**2 + across**2) / (3 * (radius * scale) ** 2)
+        )
         host = _sample(host[None], row + down * push, column + across * push)[0]
     blend = (1.5 * gaussian_smooth(mask, float(uniform(1, 2.5))) - 0.15).clamp(0, 1) * inside
     return torch.lerp(host, lesion, blend).clamp(0, 1), torch.zeros_like(mask) if sham else mask * inside
+
+
+def paste_mass(
+    host: Tensor, site: Tensor, donor: Tensor, outline: Tensor, diameter_pixels: float, contrast: float, edema: float
+) -> tuple[Tensor, Tensor]:
+    """Resize a donor's tumor and set it at ``site``, with the signal of its surroundings times ``contrast``.
+
+    ``edema`` is the same factor for a halo around it, and 1 for none. Returns the image and the tumor's mask.
+    """
+    area, radius = outline.sum(), diameter_pixels / 2
+    donor_row, donor_column = (ROWS * outline).sum() / area, (COLUMNS * outline).sum() / area
+    scale = radius / float((area / torch.pi).sqrt())
+    layers = torch.stack([donor / donor[outline > 0.5].median().clamp(min=0.05), outline])
+    if scale < 0.8:
+        layers = gaussian_smooth(layers, 0.4 / scale)
+    row, column = (site + uniform(-2, 2, 2)).tolist()
+    down, across, angle = ROWS - row, COLUMNS - column, uniform(0, 2 * torch.pi)
+    texture, mask = _sample(
+        layers,
+        donor_row + (angle.cos() * down + angle.sin() * across) / scale,
+        donor_column + (angle.cos() * across - angle.sin() * down) / scale,
+    )
+    distance = torch.hypot(down, across) / radius
+    tissue = host[distance < 1 + 5 / radius].median()
+    push = 1 - uniform(0, 0.7) * torch.exp(-(distance**2) / 3)
+    host = _sample(host[None], row + down * push, column + across * push)[0]
+    if edema != 1:
+        reach = uniform(1.4, 2.6) * (1 + 0.3 * smooth_field(1, 14, VIEW_PIXELS)[0])
+        white_matter = torch.exp(-(((host / tissue - 1) / 0.3) ** 2))
+        host = host * (1 + (edema - 1) * ((reach - distance) * 2).clamp(0, 1) * white_matter)
+    lesion = tissue * contrast * texture
+    if radius > 4 and chance(0.25):  # necrosis or a cyst
+        center = (gaussian_smooth(mask, radius / 3) * 6 - uniform(3.6, 4.8)).clamp(0, 1)
+        lesion = torch.lerp(lesion, tissue * uniform(0.5, 1.0), center)
+    blend = gaussian_smooth(mask, float(uniform(0.4, 1.0))) * (gaussian_smooth(host, 3.0) > 0.05)
+    return torch.lerp(host, lesion, blend).clamp(0, 1), mask
+
+
+def add_skull(layers: Tensor) -> Tensor:
+    """Shrink a skull-stripped slice (the first layer) with its masks, and draw fluid, bone, marrow and scalp around it."""
+    center, zoom = (VIEW_PIXELS - 1) / 2, uniform(1.1, 1.22)
+    layers = _sample(layers, center + (ROWS - center) * zoom, center + (COLUMNS - center) * zoom)
+    brain = _inner_part(layers[0])
+    if not brain.any():
+        return layers
+    outside = torch.from_numpy(ndimage.distance_transform_edt(~brain.numpy())).float()
+    thickness = uniform(11, 17) * (1 + 0.12 * smooth_field(1, 6, VIEW_PIXELS)[0])
+    tissue = layers[0][brain].median()
+    low, high = torch.tensor(SKULL_PROFILE).T
+    profile = functional.interpolate(torch.lerp(low, high, torch.rand(len(low)))[None, None], 64, mode="linear")[0, 0]
+    skull = profile[(gaussian_smooth(outside, 1.5) / thickness * 63).long().clamp(0, 63)] * tissue
+    skull = skull * (0.25 * smooth_field(1, 40, VIEW_PIXELS)[0]).exp()
+    image = torch.where(brain, layers[0], skull) * (uniform(0.3, 0.55) / tissue.clamp(min=0.1)).clamp(max=1)
+    return torch.cat([image.clamp(0, 1)[None], layers[1:]])
+
+
+def _inner_part(image: Tensor) -> Tensor:
+    """What lies within the smoothed outline of a slice's tissue."""
+    tissue = gaussian_smooth((image > 0.06).float(), 3.0) > 0.5
+    return torch.from_numpy(ndimage.binary_fill_holes(tissue.numpy()))
+
+
+def flair_as_t2(image: Tensor, has_skull: bool) -> Tensor:
+    """Make the fluid of a FLAIR slice bright."""
+    inner = _inner_part(image)
+    if has_skull:
+        inner = torch.from_numpy(ndimage.distance_transform_edt(inner.numpy()) > float(uniform(11, 14)))
+    if not inner.any():
+        return image
+    tissue = image[inner].median()
+    fluid = ((0.85 - image / tissue) / 0.55).clamp(0, 1) * gaussian_smooth(inner.float(), 1.0)
+    return torch.lerp(image * uniform(0.3, 0.45) / tissue, uniform(0.8, 1.0), fluid).clamp(0, 1)
 
 
 def add_white_matter_spots(image: Tensor, cerebrum: Ellipse, bright: bool) -> Tensor:
