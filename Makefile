@@ -25,7 +25,7 @@ benchmarks: build/peers/installed
 	build/peers/bin/python -m benchmarks $(ONLY)
 
 gpu: .venv/dev
-	$(BIN)/pytest -k cuda tests/bundle/test_runtime.py
+	$(BIN)/pytest -k cuda tests/monai_bundle/analysis/test_runtime.py
 	$(BIN)/python -m benchmarks gpu training
 
 # Everything that a machine without internet needs, locked by hash: see docs/operating.md.

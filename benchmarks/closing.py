@@ -49,7 +49,7 @@ def main() -> None:
         def stock(load: Loader) -> float:
             started = time.time()
             objects: list[Dataset] = stock_objects(stored[0], pipeline.strongest(stored, load))
-            list(store(Settings(), pacs, objects))
+            list(store(Settings(), pacs, objects, lambda: None))
             return take_arrival(folder / "pacs") - started
 
         flags = ("--port", port, "--data-dir", folder / "data", "--quiet-seconds", QUIET_SECONDS, "--device", "cpu")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pacs_node.analyze.bundle import SHIPPED
+from monai_bundle.interface import SHIPPED
 from tests import studies
 from tests.peers import PACS_NODE, free_port, program, started, wait_for
 

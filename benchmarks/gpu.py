@@ -4,13 +4,13 @@ from functools import partial
 
 import torch
 
+from monai_bundle.interface import SHIPPED
 from monai_bundle.scripts.analysis.analyzer import Analyzer
 from monai_bundle.scripts.analysis.calibration import read_calibration
 from monai_bundle.scripts.analysis.networks import Networks
-from monai_bundle.scripts.analysis.verdict import conclude
 from monai_bundle.scripts.networks.deployed import BrainTumorNet
+from monai_bundle.scripts.pipeline.verdict import conclude
 from monai_bundle.scripts.volumes.volume import Volume
-from pacs_node.analyze.bundle import SHIPPED
 from tests.studies import tumor_volume
 
 from .inputs import fine_volume
@@ -21,7 +21,7 @@ ROUNDS = 15
 
 
 def verdict(analyzer: Analyzer, volume: Volume) -> str:
-    return conclude([analyzer.assess(volume)]).verdict
+    return conclude([analyzer(volume)]).verdict
 
 
 def measure(device: str, rounds: int = ROUNDS, compiled: bool = True) -> None:

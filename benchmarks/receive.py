@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests import studies
+from tests.bench import read_records, stored_in
 from tests.peers import free_port, node_process, wait_for
 
 from .inputs import noise
@@ -29,9 +30,10 @@ def seconds_while_analyzing(backlog: Path, *sources: Path) -> float:
         with node_process(folder / "log", "serve", *flags, cwd=folder):
             send(port, backlog)
             os.sync()
-            wait_for(lambda: os.listdir(folder / "records"))
+            store = stored_in(folder)
+            wait_for(lambda: read_records(store))
             seconds = timed(lambda: send(port, *sources))
-            if len(os.listdir(folder / "records")) >= len(os.listdir(backlog)):
+            if len(read_records(store)) >= len(os.listdir(backlog)):
                 raise RuntimeError("The analysis ran out of work.")
             return seconds
 

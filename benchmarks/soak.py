@@ -24,12 +24,12 @@ from pydicom import uid
 from pynetdicom import _config, build_context
 from tqdm import tqdm
 
-from monai_bundle.scripts.evaluation.disturbances import halve_resolution, mirror
-from pacs_node.deliver.dimse import PeerError
+from monai_bundle.scripts.evaluation.perturbations import halve_resolution, mirror
+from pacs_node.errors import PeerError
 from pacs_node.report.wording import HEADLINES
-from pacs_node.spool.layout import Spool, list_names, list_studies
 from tests import studies
-from tests.peers import PACS_NODE, Pacs, connect, free_port, started, wait_for
+from tests.bench import is_idle, read_records, stored_in
+from tests.peers import PACS_NODE, Pacs, connect, free_port, postgresql, started, wait_for
 
 SENDERS = 8
 CONTEXTS = [
@@ -60,17 +60,21 @@ def send(port: int, paths: list[Path]) -> None:
 
 
 class Run:
-    """A node that is restarted when killed, and its PACS."""
+    """A node that is restarted when killed, and its PACS. On PostgreSQL a second worker runs beside it."""
 
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, folder: Path, stack: ExitStack, on_postgresql: bool = False) -> None:
         folder.mkdir()
         self.folder, self.stack, self.port, self.pacs = folder, stack, free_port(), Pacs().start()
         stack.callback(self.pacs.stop)
+        url = stack.enter_context(postgresql()) if on_postgresql else None
         (folder / "pacs-node.toml").write_text(
-            f'port = {self.port}\ndata_dir = "data"\nquiet_seconds = 10\ndestinations = ["{self.pacs.address}"]\n'
+            (f'database_url = "{url}"\n' if url else "")
+            + f'port = {self.port}\ndata_dir = "data"\nquiet_seconds = 5\ndestinations = ["{self.pacs.address}"]\n'
             "[delivery]\nlongest_retry_seconds = 20\ntimeout_seconds = 10\n"
         )
-        self.spool = Spool(folder / "data")
+        self.store = stored_in(folder / "data", database_url=url)
+        if url:
+            stack.enter_context(started([*PACS_NODE, "worker"], folder / "log", cwd=folder))
         self.start()
 
     def start(self) -> None:
@@ -86,7 +90,7 @@ class Run:
             list(tqdm(sent, "Sending", len(files), unit="study", disable=None))
 
     def drain(self) -> None:
-        wait_for(lambda: not list_names(self.spool.inbox) and not list_names(self.spool.outbox), 1800)
+        wait_for(lambda: time.sleep(1) or is_idle(self.store), 1800)
 
     def kill_at_random(self, kills: int, mean_seconds: float, chance: random.Random) -> None:
         for _ in range(kills):
@@ -107,11 +111,11 @@ class Run:
 
 
 def count_faults(run: Run, files: list[list[Path]], expected: dict[str, dict]) -> dict[str, int]:
-    records = {r.outcome.study_uid: r for key in list_studies(run.spool.records) if (r := run.spool.read_record(key))}
+    records = {record.study_uid: record for record in read_records(run.store)}
     at_pacs: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
     for report, headline in zip(run.pacs.reports, run.pacs.headlines, strict=True):
         at_pacs[report.StudyInstanceUID][report.SOPInstanceUID] = report.SeriesNumber, headline
-    faults = dict.fromkeys(("lost", "duplicated", "set_aside", "verdicts_unlike_analyze"), 0)
+    faults = dict.fromkeys(("lost", "duplicated", "quarantined", "verdicts_unlike_analyze"), 0)
     for study_uid, line in expected.items():
         record, reports = records.get(study_uid), sorted(at_pacs[study_uid].values())
         images = len(list(Path(line["path"]).iterdir()))
@@ -121,8 +125,8 @@ def count_faults(run: Run, files: list[list[Path]], expected: dict[str, dict]) -
         signatures = [report.signature for report in record.reports]
         repeated = any(earlier == later for earlier, later in zip(signatures, signatures[1:], strict=False))
         faults["duplicated"] += repeated or len({number for number, _ in reports}) < len(reports)
-        faults["set_aside"] += record.set_aside
-        current = reports[-1][1] if reports else HEADLINES[record.outcome.verdict]
+        faults["quarantined"] += record.quarantined
+        current = reports[-1][1] if reports else HEADLINES[record.verdict]
         faults["verdicts_unlike_analyze"] += current != HEADLINES[line["verdict"]]
     faults["lost"] += len(files) - len(expected)
     return faults
@@ -133,7 +137,10 @@ def count_faults(run: Run, files: list[list[Path]], expected: dict[str, dict]) -
 @click.option("--kills", default=50, show_default=True)
 @click.option("--seconds-between-kills", default=10.0, show_default=True)
 @click.option("--seed", default=0)
-def main(count: int, kills: int, seconds_between_kills: float, seed: int) -> None:
+@click.option(
+    "--postgresql", "on_postgresql", is_flag=True, help="Run two workers on PostgreSQL, and skip the second pass."
+)
+def main(count: int, kills: int, seconds_between_kills: float, seed: int, on_postgresql: bool) -> None:
     _config.STORE_SEND_CHUNKED_DATASET = True
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -142,7 +149,7 @@ def main(count: int, kills: int, seconds_between_kills: float, seed: int) -> Non
         expected = {line["study_uid"]: line for line in map(json.loads, lines)}
 
         with ExitStack() as stack, ThreadPoolExecutor(2) as troubles:
-            run, done = Run(folder / "kills", stack), threading.Event()
+            run, done = Run(folder / "kills", stack, on_postgresql), threading.Event()
             stack.callback(done.set)
             killing = troubles.submit(run.kill_at_random, kills, seconds_between_kills, random.Random(seed))
             troubles.submit(run.interrupt_pacs, done)
@@ -153,13 +160,13 @@ def main(count: int, kills: int, seconds_between_kills: float, seed: int) -> Non
             finally:
                 done.set()
             faults = count_faults(run, files, expected)
-            further = sum(
-                len(r.reports) > 1 for key in list_studies(run.spool.records) if (r := run.spool.read_record(key))
-            )
+            further = sum(len(record.reports) > 1 for record in read_records(run.store))
         print(
             json.dumps({"studies": count, "kills": kills, **faults, "reported_partway_then_corrected": further}),
             flush=True,
         )
+        if on_postgresql:
+            sys.exit(any(faults.values()))
 
         memory_mb = []
         with ExitStack() as stack:

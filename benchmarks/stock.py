@@ -16,13 +16,13 @@ import torch
 from monai import transforms
 from torch import Tensor
 
+from monai_bundle.interface import SHIPPED
 from monai_bundle.scripts.analysis.calibration import read_calibration
-from monai_bundle.scripts.analysis.networks import NAMING_SLICES, SECOND_LOOK_LOGIT
+from monai_bundle.scripts.analysis.networks import CLASSIFIED_SLICES, SECOND_LOOK_LOGIT
 from monai_bundle.scripts.analysis.regions import best_sections, blend_slices, find_regions, fine_maps
 from monai_bundle.scripts.labels import TUMOR_TYPES
 from monai_bundle.scripts.networks.deployed import BrainTumorNet
 from monai_bundle.scripts.transforms.inputs import ClassifierInput, DetectorInput
-from pacs_node.analyze.bundle import SHIPPED
 
 Loader = Callable[[Path], tuple[Tensor, float]]
 """From a series' folder to its pixels (slices, rows, columns) and the distance between slices."""
@@ -96,8 +96,8 @@ class StockPipeline:
         logits = blend_slices(fine_maps(maps)[:, 0].numpy(), np.arange(len(maps)) * spacing_mm)
         found = []
         for region in find_regions(logits):
-            if (score := self.calibration.score(region.peak)) >= self.calibration.suspected_from:
-                indices, boxes = best_sections(region, logits, NAMING_SLICES)
+            if (score := self.calibration.score(region.peak)) >= self.calibration.suspected_threshold:
+                indices, boxes = best_sections(region, logits, CLASSIFIED_SLICES)
                 crops = self.classifier_input(torch.cat([slices[i] for i in indices]), boxes).contiguous()
                 named = self.classifier(torch.cat([crops, crops.flip(-1)]).to(self.device)).mean(0)
                 found.append(Found(score, TUMOR_TYPES[int(named[:-1].argmax())], slices[indices[0]][0], boxes[0]))

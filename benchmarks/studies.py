@@ -5,13 +5,10 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from monai_bundle.scripts.volumes.opening import read_front
+from monai_bundle.interface import SeriesFiles, StudyFiles, analyze_study, read_header, study_uid
 from pacs_node.analyze.process import AnalysisProcess
-from pacs_node.analyze.series import SeriesFiles
-from pacs_node.analyze.study import decide
 from pacs_node.report.header import Header
 from pacs_node.report.objects import build_objects, encode
-from pacs_node.select.identity import study_uid
 from pacs_node.settings import Settings
 
 from .inputs import stored_studies
@@ -24,10 +21,10 @@ ROUNDS = 5
 
 def ours(analysis: AnalysisProcess, folders: Sequence[Path]) -> list[bytes]:
     """The steps of a node's job, through its analysis process."""
-    listed = [SeriesFiles(folder.name, tuple(sorted(folder.iterdir())), folder.name) for folder in folders]
-    front = read_front(listed[0].paths[0])
-    result = decide(study_uid(front), list(map(analysis.examine, listed)), analysis.conclude, analysis.model, 18)
-    objects = build_objects(Header(result.outcome, front, result.digest), result.evidence, segmentation=False)
+    listed = tuple(SeriesFiles(frozenset([one.name]), tuple(sorted(one.iterdir())), one.name) for one in folders)
+    header = read_header(listed[0].paths[0])
+    result = analyze_study(StudyFiles(study_uid(header), listed), analysis).result
+    objects = build_objects(Header(result, header), segmentation=False)
     return [encode(dataset) for dataset in objects.values()]
 
 

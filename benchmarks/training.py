@@ -14,16 +14,16 @@ from monai.data import DataLoader, Dataset
 from monai.engines import SupervisedTrainer
 from torch.nn import functional
 
+from monai_bundle.interface import SHIPPED
 from monai_bundle.scripts.datasets.manifest import read_manifests
 from monai_bundle.scripts.hardware import choose_device
 from monai_bundle.scripts.labels import CONTENT_CLASSES
 from monai_bundle.scripts.networks.deployed import BrainTumorNet
-from monai_bundle.scripts.training.bank import build_bank
 from monai_bundle.scripts.training.detector_loss import DetectorLoss
 from monai_bundle.scripts.training.engine import prepare_batch
 from monai_bundle.scripts.training.processes import loader_workers
+from monai_bundle.scripts.training.slice_cache import build_slice_cache
 from monai_bundle.scripts.transforms.inputs import CROP_PIXELS, ClassifierInput, DetectorInput
-from pacs_node.analyze.bundle import SHIPPED
 from tests.studies import SAMPLES
 
 from .timing import compare, medians
@@ -45,7 +45,7 @@ def ours(overlays: list[str]) -> float:
         }
         command = [sys.executable, "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in options.items())]
         with subprocess.Popen(command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as process:
-            lines = (re.search(r"Epoch 2: .*images_per_second ([\d.e+]+)", line) for line in process.stderr or ())
+            lines = (re.search(r"Epoch\[2\] .*images_per_second: ([\d.e+]+)", line) for line in process.stderr or ())
             rate = float(next(filter(None, lines))[1])
             process.kill()
     return BATCHES * BATCH_SIZE / rate
@@ -53,7 +53,7 @@ def ours(overlays: list[str]) -> float:
 
 def for_detector(item: Mapping[str, Any]) -> dict[str, Any]:
     label = {
-        "map": functional.avg_pool2d(functional.pad(item["mask"], (4, 4, 4, 4)), 8)[0],
+        **dict.fromkeys(("map", "abnormal_map"), functional.avg_pool2d(functional.pad(item["mask"], (4,) * 4), 8)[0]),
         "type": torch.tensor(0),
         "content": torch.ones(len(CONTENT_CLASSES), dtype=torch.bool),
     }
@@ -67,9 +67,10 @@ def for_classifier(item: Mapping[str, Any]) -> dict[str, Any]:
 
 def stock(part: str) -> float:
     """The same network and loss in fp32, with Adam, on slices held in memory. It augments less than we do."""
-    bank = build_bank(read_manifests(str(SAMPLES)))
+    slice_cache = build_slice_cache(read_manifests(str(SAMPLES)))
     items = [
-        {"image": s.image[None] / 255, "mask": (s.image * 0 if s.mask is None else s.mask)[None] / 255} for s in bank
+        {"image": s.image[None] / 255, "mask": (s.image * 0 if s.mask is None else s.mask)[None] / 255}
+        for s in slice_cache
     ]
     both = ("image", "mask")
     steps = [

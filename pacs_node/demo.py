@@ -16,8 +16,8 @@ from pydicom import Dataset
 from pynetdicom import AE, StoragePresentationContexts, build_context, evt
 from tqdm import tqdm
 
-from .deliver.dimse import associate
 from .errors import UserError
+from .network.association import associate
 from .node import running
 from .report.objects import encode
 from .settings import Destination, Settings
@@ -28,6 +28,7 @@ SAMPLES = next(path for path in (PACKAGE / "sample_dicom", PACKAGE.parent / "sam
 
 
 def run_demo(out: Path | None) -> None:
+    """Push each sample study through a node, print its report, and keep its objects in ``out``."""
     logging.getLogger("pacs_node").setLevel(logging.WARNING)
     arrivals: queue.Queue[list[Dataset]] = queue.Queue()
     pacs = _stand_in_pacs(arrivals)

@@ -1,11 +1,14 @@
 """Logging that cannot leak patient data."""
 
 import logging
+import threading
 import traceback
 import warnings
 from typing import Any
 
-SILENCED = ("pydicom", "pynetdicom", "highdicom", "dicomweb_client", "urllib3", "dbos")
+from cachetools import TTLCache, cached
+
+SILENCED = ("pydicom", "pynetdicom", "highdicom", "nibabel", "aiohttp", "asyncio", "dbos")
 """These quote values from data sets, or exceptions that may."""
 
 
@@ -17,10 +20,18 @@ class PrivateFormatter(logging.Formatter):
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error.strerror}" if isinstance(error, OSError) else type(error).__name__
+    """An error's type, and the system's or SQLite's own name for its cause."""
+    cause = getattr(error, "strerror", None) or getattr(getattr(error, "orig", None), "sqlite_errorname", None)
+    return f"{type(error).__name__}: {cause}" if cause else type(error).__name__
+
+
+@cached(TTLCache(256, ttl=60), lock=threading.Lock())
+def warn_once_a_minute(message: str) -> None:
+    logging.getLogger(__name__).warning("%s", message)
 
 
 def configure_logging(level: int = logging.INFO) -> None:
+    """Log to standard error, and silence the libraries that might quote a header."""
     handler = logging.StreamHandler()
     handler.setFormatter(PrivateFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

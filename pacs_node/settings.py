@@ -23,9 +23,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from .digests import digest
+from monai_bundle.interface import Verdict, digest
 
-Verdict = Literal["tumor_suspected", "indeterminate", "not_analyzed", "no_tumor_detected"]
 Output = Literal["sr", "enhanced_sr", "basic_text_sr", "key_image", "segmentation"]
 LOOPBACK = ip_address("127.0.0.1")
 PEER = re.compile(r"(?P<aet>.+)@\[?(?P<host>[^@\[\]]+)\]?:(?P<port>\d+)")
@@ -135,6 +134,7 @@ class Retention(Section):
     out_of_scope_days: Span = 1
     set_aside_days: Span = 30
     reports_days: Span = 30
+    kept_days: Span = 180
     records_days: Span = 730
     audit_days: Span = 2190
 

@@ -5,10 +5,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
-from pydantic.v1.utils import deep_update
-from pydantic_settings import EnvSettingsSource, SettingsError
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsError
+
+from monai_bundle.interface import decode_text
 
 from .errors import UserError
 from .settings import Settings
@@ -22,19 +22,30 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     path = config or os.environ.get("PACS_NODE_CONFIG") or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
     given = {name: value for name, value in flags.items() if value not in (None, ())}
     try:
-        return Settings(**deep_update(_read(Path(path)) if path else {}, EnvSettingsSource(Settings)(), given))
+        return _with_file(_read(Path(path)) if path else {})(**given)
     except SettingsError as error:
         raise UserError(f"An environment variable must hold JSON: {error}.") from None
     except ValidationError as error:
         raise UserError("; ".join(map(_describe, error.errors())) + ".") from None
 
 
+def _with_file(table: dict[str, Any]) -> type[Settings]:
+    class FileSettings(Settings):
+        @classmethod
+        def settings_customise_sources(
+            cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+        ) -> tuple[Any, ...]:
+            return sources["init_settings"], sources["env_settings"], InitSettingsSource(settings_cls, table)
+
+    return FileSettings
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        text = decode_text(path.read_bytes())
         if text is None:
             raise UserError(f"The settings file {path} is not text. Save it as UTF-8.")
-        return _anchor_paths(tomllib.loads(str(text)), path.resolve().parent)
+        return _anchor_paths(tomllib.loads(text), path.resolve().parent)
     except OSError as error:
         raise UserError(f"Cannot read the settings file {path}: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:

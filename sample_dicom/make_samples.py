@@ -14,9 +14,9 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.sr.codedict import codes
 from pydicom.valuerep import DSfloat
 
+from monai_bundle.scripts.digests import derived_uid
 from monai_bundle.scripts.volumes.files import read_image_file
 from monai_bundle.scripts.volumes.volume import Volume
-from pacs_node.digests import derived_uid
 
 
 def as_scanned(volume: Volume) -> Volume:

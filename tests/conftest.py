@@ -7,14 +7,15 @@ import torch
 import trustme
 from hypothesis import HealthCheck, settings
 
+from monai_bundle.interface import SHIPPED
 from monai_bundle.scripts.analysis.analyzer import Analyzer
 from monai_bundle.scripts.analysis.calibration import read_calibration
 from monai_bundle.scripts.analysis.networks import Networks
 from monai_bundle.scripts.networks.deployed import BrainTumorNet
-from pacs_node.analyze.bundle import SHIPPED
 from pacs_node.analyze.process import AnalysisProcess
 from pacs_node.settings import Settings
 from tests.bench import Bench
+from tests.bundles import write_fragile_bundle
 from tests.peers import Pacs
 from tests.studies import SHARED
 
@@ -49,6 +50,11 @@ def analyzer(make_analyzer):
 def analysis():
     with AnalysisProcess(Settings()) as process:
         yield process
+
+
+@pytest.fixture
+def fragile_bundle(tmp_path):
+    return write_fragile_bundle(tmp_path / "bundle")
 
 
 @pytest.fixture

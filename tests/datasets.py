@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from PIL import Image
 from scipy import ndimage
 
-from pacs_node.analyze.bundle import SHIPPED
+from monai_bundle.interface import SHIPPED
 from tests.studies import healthy_volume, tumor_volume
 
 BUNDLE_CLI = [sys.executable, "-m", "monai.bundle"]

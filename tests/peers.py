@@ -1,21 +1,24 @@
 """Scanners, PACS and nodes for tests, all on loopback."""
 
+import getpass
+import glob
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 import requests
 from pynetdicom import AE, StoragePresentationContexts, build_context, evt
 from tenacity import retry, retry_if_exception_type, retry_if_result, stop_after_delay, wait_fixed
 
-from pacs_node.deliver.dimse import associate
 from pacs_node.demo import free_port
+from pacs_node.network.association import associate
 from pacs_node.settings import Destination, Settings
 
 PACS_NODE = [sys.executable, "-m", "pacs_node"]
@@ -157,6 +160,28 @@ class Orthanc:
         return [series for series in self.get("series?expand") if series["MainDicomTags"]["Modality"] == modality]
 
 
-def age(path, seconds):
-    """Move a file's clock back, so that a test need not wait."""
-    os.utime(path, (time.time(), path.stat().st_mtime - seconds))
+@contextmanager
+def postgresql():
+    """The URL of an empty database."""
+    found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    programs, port = Path(required(found, "PostgreSQL is not installed")).parent, free_port()
+    user = "postgres" if getpass.getuser() == "root" else None  # it refuses to run as root
+    with TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(name, *arguments):
+            subprocess.run(
+                [programs / name, "-D", f"{folder}/db", *arguments],
+                user=user,
+                cwd=folder,
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
+
+        run("initdb", "--auth=trust", "--username=node", "--no-sync")
+        run("pg_ctl", "-o", f"-p {port} -k {folder} -h 127.0.0.1", "-l", f"{folder}/log", "start")
+        try:
+            yield f"postgresql://node@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")

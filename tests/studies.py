@@ -2,7 +2,6 @@
 
 import io
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,9 +9,9 @@ import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
+from monai_bundle.interface import derived_uid
 from monai_bundle.scripts.volumes.series import read_series
 from monai_bundle.scripts.volumes.volume import regular_volume
-from pacs_node.digests import derived_uid
 from sample_dicom.make_samples import mr_images
 
 ROOT = Path(__file__).parents[1]
@@ -46,8 +45,7 @@ def phantom_volume():
 
 
 def some_slices(volume, index):
-    names = {name: tuple(np.array(getattr(volume, name))[index]) for name in ("sop_instance_uids", "frames")}
-    return replace(volume, pixels=volume.pixels[index], positions_mm=volume.positions_mm[index], **names)
+    return volume.select(np.arange(len(volume.pixels))[index])
 
 
 def series(volume, patient="One", description="T1", **elements):

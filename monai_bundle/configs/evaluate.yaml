@@ -34,18 +34,19 @@ calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@c
 report:
   _target_: scripts.evaluation.report.write_report
   calibration: "@calibration"
+  bundle: {_target_: scripts.pipeline.provenance.describe_bundle, bundle_root: "@bundle_root"}
   split: "@split"
   output_dir: "@output_dir"
   measures:
     _target_: scripts.evaluation.measure.measure
     analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
-    disturb: "@disturb"
+    perturb: "@disturb"
     entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@split"}
 
 calibration_fit:
   _target_: scripts.evaluation.calibrate.calibrate
-  cleared_share: "@cleared_share"
-  unsuspected_share: "@unsuspected_share"
+  cleared_fraction: "@cleared_share"
+  unsuspected_fraction: "@unsuspected_share"
   path: "@calibration_file"
   measures:
     _target_: scripts.evaluation.measure.measure

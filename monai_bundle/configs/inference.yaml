@@ -16,8 +16,10 @@ networks:
   runtime: "@runtime"
 calibration_file: $@bundle_root + '/models/calibration.json'
 calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@calibration_file"}
-analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
-plain_analyzer: {_target_: scripts.analysis.analyzer.PlainAnalyzer, analyzer: "@analyzer"}
+bundle: {_target_: scripts.pipeline.provenance.describe_bundle, bundle_root: "@bundle_root"}
+assess: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
+analyzer: {_target_: scripts.pipeline.analyzer.StudyAnalyzer, assess: "@assess", bundle: "@bundle"}
+plain_analyzer: {_target_: scripts.pipeline.analyzer.PlainAnalyzer, analyzer: "@analyzer", try_networks: $@networks.try_both}
 
 dataset: {_target_: scripts.inference.find_studies, dataset_dir: "@dataset_dir"}
 inferer: {_target_: scripts.inference.StudyInferer, analyzer: "@analyzer"}

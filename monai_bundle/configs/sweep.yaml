@@ -37,4 +37,5 @@ run:
     sweep: "@sweep"
     bundle_root: "@bundle_root"
     output_dir: "@output_dir"
-    overrides: "$dict(@overrides, dataset_dir=@dataset_dir)"
+    dataset_dir: "@dataset_dir"
+    overrides: "@overrides"

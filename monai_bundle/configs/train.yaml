@@ -8,14 +8,14 @@ split_column: split
 train_splits: [train]
 val_splits: [val]
 output_dir: runs/detector
-work_dir: $str(pathlib.Path(@output_dir).absolute()) + '.work'  # checkpoint, curves and leaks.csv: not for sharing
+work_dir: {_target_: scripts.training.export.work_folder, output_dir: "@output_dir"}  # checkpoints, curves and leaks.csv
 bundle_name: null
 bundle_version: null
 initial_weights: null
 from_scratch: $not @initial_weights
 part_weights: null
 device_name: auto
-workers: {_target_: scripts.training.processes.loader_workers, device: "@device"}
+workers: {_target_: scripts.training.processes.loader_workers, device: "@device", batch_size: "@batch_size"}
 seed: 0
 epochs: 10
 batches_per_epoch: 500
@@ -48,8 +48,6 @@ shares:
   echo_planar: 0.8
   subtraction: 0.5
 
-imports:
-  - $import pathlib
 listed:
   _target_: scripts.datasets.manifest.read_manifests
   dataset_dir: "@dataset_dir"
@@ -81,8 +79,9 @@ record:
   weights: ["@weights", "@part_weights"]
 
 device: {_target_: scripts.hardware.choose_device, name: "@device_name"}
+is_follower: {_target_: scripts.training.processes.is_follower, _requires_: "@device"}
 part: detector
-weights: $@initial_weights or @bundle_root + '/models/model.pt'
+weights: {_target_: scripts.training.weights.starting_weights, initial_weights: "@initial_weights", bundle_root: "@bundle_root"}
 classes: {_target_: scripts.training.weights.classes_beside, weights: "@weights"}
 network_def: {_target_: scripts.networks.deployed.BrainTumorNet, classes: "@classes"}
 loaded_network:
@@ -109,14 +108,14 @@ prepare_batch: {_target_: scripts.training.engine.prepare_batch, _mode_: callabl
 
 train:
   entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@train_splits"}
-  bank: {_target_: scripts.training.bank.build_bank, entries: "@train::entries"}
+  slice_cache: {_target_: scripts.training.slice_cache.build_slice_cache, entries: "@train::entries"}
   dataset:
     _target_: scripts.training.detector_data.DetectorBatches
-    data: "@train::bank"
+    data: "@train::slice_cache"
     shares: "@shares"
     batch_size: "@batch_size"
     batches: "@batches_per_epoch"
-  dataloader: {_target_: torch.utils.data.DataLoader, dataset: "@train::dataset", batch_size: null, num_workers: "@workers"}
+  dataloader: {_target_: scripts.training.processes.make_loader, dataset: "@train::dataset", batch_size: null, workers: "@workers"}
   inferer: {_target_: scripts.training.engine.AutocastInferer}
   handlers:
     - {_target_: scripts.training.detector_data.HardSliceMiner, _disabled_: $not @mining, batches: "@train::dataset", strength: "@mining"}
@@ -130,10 +129,10 @@ train:
       record: "@record"
       work_dir: "@work_dir"
       seed: "@seed"
-    - _target_: scripts.training.progress.Progress
-      validator: "@validate::evaluator"
-      batch_size: "@batch_size"
-      work_dir: "@work_dir"
+    - {_target_: scripts.training.progress.EpochMetrics, validator: "@validate::evaluator", batch_size: "@batch_size"}
+    - {_target_: ignite.handlers.ProgressBar, _disabled_: "@is_follower", disable: null}
+    - {_target_: StatsHandler, _disabled_: "@is_follower", name: scripts.training, iteration_log: false}
+    - {_target_: TensorBoardStatsHandler, _disabled_: "@is_follower", log_dir: "@work_dir", iteration_log: false}
   trainer:
     _target_: SupervisedTrainer
     max_epochs: "@epochs"
@@ -150,8 +149,8 @@ train:
 
 validate:
   entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@val_splits", required: false}
-  bank: {_target_: scripts.training.bank.build_bank, entries: "@validate::entries", reslice: false}
-  dataset: {_target_: scripts.training.detector_data.PlainBatches, data: "@validate::bank", batch_size: "@batch_size"}
+  slice_cache: {_target_: scripts.training.slice_cache.build_slice_cache, entries: "@validate::entries", reslice: false}
+  dataset: {_target_: scripts.training.detector_data.PlainBatches, data: "@validate::slice_cache", batch_size: "@batch_size"}
   dataloader: {_target_: torch.utils.data.DataLoader, dataset: "@validate::dataset", batch_size: null}
   inferer: {_target_: scripts.training.engine.AutocastInferer}
   key_metric:
@@ -188,5 +187,5 @@ run:
   - "@device"
   - "@writer"
   - "@data_record"
-  - {_target_: scripts.training.checkpoints.run_to_end, trainer: "@train::trainer"}
+  - $@train::trainer.run()
   - "@finish"

@@ -21,18 +21,18 @@ finder:
   network: "@loaded_network"
   device: "@device"
   false_alarm_share: "@false_alarm_share"
-train::bank::unmasked_pictures: true
+train::slice_cache::unmasked_pictures: true
 train::dataset:
   _target_: scripts.training.classifier_data.CandidateBatches
-  data: $@finder.find(@train::bank)
+  data: $@finder.find(@train::slice_cache)
   classes: "@classes"
   shares: "@shares"
   batch_size: "@batch_size"
   batches: "@batches_per_epoch"
-validate::bank::unmasked_pictures: true
+validate::slice_cache::unmasked_pictures: true
 validate::dataset:
   _target_: scripts.training.classifier_data.PlainCandidateBatches
-  data: $@finder.find(@validate::bank)
+  data: $@finder.find(@validate::slice_cache)
   classes: "@classes"
   batch_size: "@batch_size"
 validate::key_metric:

@@ -3,56 +3,42 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from .analysis.analyzer import Analyzer
-from .analysis.verdict import conclude
 from .errors import InputError
+from .pipeline.files import LazyStudy, list_studies
+from .pipeline.study import SeriesAnalyzer, analyze_study
 from .volumes.gathering import gather, walk
-from .volumes.series import read_series
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Study:
-    name: str
-    series: dict[str, list[Path]]
-
-
-def find_studies(dataset_dir: str) -> list[Study]:
+def find_studies(dataset_dir: str) -> list[LazyStudy]:
     """DICOM files are grouped by study and patient. Each NIfTI or NRRD file is a study of its own."""
     root = Path(str(dataset_dir))
-    found = gather(walk(root) if root.exists() else ())
-    studies = [Study(name.partition(" ")[0], series) for name, series in found.studies.items()]
-    if not (studies := studies + [Study(str(path), {path.name: [path]}) for path in found.volume_files]):
+    if not (studies := list_studies(gather(walk(root) if root.exists() else ()))):
         raise InputError(f"There is no DICOM, NIfTI or NRRD file in {root}. Set --dataset_dir.")
     return studies
 
 
 class StudyInferer:
-    def __init__(self, analyzer: Analyzer) -> None:
+    def __init__(self, analyzer: SeriesAnalyzer) -> None:
         self.analyzer = analyzer
 
-    def __call__(self, study: Study) -> dict[str, Any]:
-        assessed = [
-            (key, self.analyzer.assess(volume)) for key, paths in study.series.items() for volume in read_series(paths)
-        ]
-        return {
-            "study": study.name,
-            **asdict(conclude([assessment for _, assessment in assessed])),
-            "assessments": [{"series": key, **asdict(assessment)} for key, assessment in assessed],
-        }
+    def __call__(self, study: LazyStudy) -> dict[str, Any]:
+        """A study's result as ``pacs-node analyze --json`` gives it, under its UID or its file's path."""
+        files = study.read()
+        name = study.study_uid or str(files.series[0].paths[0])
+        return {"study": name, **analyze_study(files, self.analyzer).result.summary()}
 
 
 class StudyEvaluator:
     """Writes results.jsonl, with one line for each study."""
 
-    def __init__(self, dataset: Sequence[Study], inferer: StudyInferer, output_dir: str) -> None:
+    def __init__(self, dataset: Sequence[LazyStudy], inferer: StudyInferer, output_dir: str) -> None:
         self.dataset, self.inferer, self.path = dataset, inferer, Path(output_dir) / "results.jsonl"
 
     def run(self) -> None:

@@ -13,6 +13,8 @@ UNTYPED_TUMOR = "tumor"
 NO_TUMOR = "no_tumor"
 
 STRUCTURAL_SEQUENCES = ("T1", "T1c", "T2", "FLAIR")
+SEQUENCE_NAMES = {"T1c": "post-contrast T1"}
+"""How reports spell out a sequence."""
 NOT_STRUCTURAL = "not_structural"
 NOT_BRAIN = "not_brain"
 CONTENT_CLASSES = (*STRUCTURAL_SEQUENCES, NOT_STRUCTURAL, NOT_BRAIN)

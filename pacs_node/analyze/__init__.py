@@ -1,1 +1,1 @@
-"""From the files of a study to its result."""
+"""Running a bundle in a process of its own."""

@@ -5,25 +5,33 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tenacity import Retrying, retry, retry_if_exception_type, stop_after_attempt
 
+from monai_bundle.interface import (
+    SHIPPED,
+    SeriesFiles,
+    SeriesResult,
+    StudyContext,
+    StudyResult,
+    describe_bundle,
+    quarantine,
+)
+
+from ..errors import DeviceError
 from ..settings import Settings
 from . import child
-from .bundle import SHIPPED, describe_bundle
 from .child import AnalysisError
-from .results import SeriesResult
-from .series import SeriesFiles, examine, set_aside
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 TRIES = 3
+LOADING_SECONDS = 300
 TUNING = {
     "GOMP_SPINCOUNT": "10000",  # idle threads of PyTorch and NumPy soon leave the cores to OpenVINO's
     "OPENBLAS_NUM_THREADS": "1",
@@ -43,16 +51,20 @@ def _tuned_environment() -> Iterator[None]:
 
 
 class AnalysisProcess:
-    """``ready_lock`` is held by the child while it can work."""
-
-    def __init__(self, settings: Settings, ready_lock: Path | None = None) -> None:
-        self.bundle = (settings.bundle or SHIPPED).resolve()
-        self.model = describe_bundle(self.bundle)
-        self._settings, self._ready_lock = settings, ready_lock
+    def __init__(self, settings: Settings) -> None:
+        self.folder = (settings.bundle or SHIPPED).resolve()
+        self.bundle = describe_bundle(self.folder)
+        self.device: str | None = None
+        """Its name, once both networks have run on it."""
+        self._settings = settings
         self._pool: ProcessPoolExecutor | None = None
         self._pid = 0
         self._turn = threading.RLock()
         self._closed = False
+
+    @property
+    def is_ready(self) -> bool:
+        return self.device is not None and self._is_running()
 
     def __enter__(self) -> Self:
         return self
@@ -62,18 +74,20 @@ class AnalysisProcess:
         self._kill()
 
     def examine(self, files: SeriesFiles) -> SeriesResult:
+        """A series that the analysis does not survive is quarantined, but only if the networks run without it."""
         try:
-            return self._call(examine, files, self.model)
+            return self._call(child.examine, files)
         except AnalysisError as error:
-            logger.error("A series is set aside after %d tries: %s.", TRIES, error)
-            return set_aside(files, self.model, str(error))
+            self.start()
+            logger.error("A series is quarantined after %d tries: %s.", TRIES, error)
+            return quarantine(files, self.bundle, str(error))
 
-    def conclude(self, assessments: list[dict[str, Any]]) -> dict[str, Any]:
-        return self._call(child.conclude, assessments)
+    def conclude(self, series: Sequence[SeriesResult], context: StudyContext) -> StudyResult:
+        return self._call(child.conclude, series, context)
 
     @retry(retry=retry_if_exception_type(BrokenProcessPool), stop=stop_after_attempt(10), reraise=True)
     def start(self) -> None:
-        """Start the child unless it is running, and wait until it has loaded the bundle."""
+        """Start the child unless it is running, and wait until it has loaded the bundle and run its networks."""
         with self._turn:
             if self._is_running():
                 return
@@ -87,12 +101,16 @@ class AnalysisProcess:
                 with _tuned_environment():
                     starting = self._pool.submit(child.prepare)
                 self._pid = starting.result()
-                self._pool.submit(child.load, self.bundle, self._settings.device, self._ready_lock).result()
+                loading = self._pool.submit(child.load, self.folder, self._settings.device)
+                self.device = loading.result(max(LOADING_SECONDS, self._settings.limits.analysis_seconds))
+            except TimeoutError:
+                self._kill()
+                raise DeviceError("The networks did not start on the device in time.") from None
             except BaseException:
                 self._kill()
                 raise
             # The folder may have been replaced since the last start, and results must name what is running.
-            self.model = describe_bundle(self.bundle)
+            self.bundle = describe_bundle(self.folder)
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         retrying = Retrying(retry=retry_if_exception_type(AnalysisError), stop=stop_after_attempt(TRIES), reraise=True)
@@ -104,12 +122,15 @@ class AnalysisProcess:
             self.start()
             assert self._pool
             try:
-                return self._pool.submit(child.run, function, *arguments).result(deadline_seconds)
+                return self._pool.submit(function, *arguments).result(deadline_seconds)
             except TimeoutError:
                 problem = f"the analysis took over {deadline_seconds:g} s"
             except BrokenProcessPool:
                 problem = "the analysis crashed"
-            except AnalysisError as error:  # a fresh process also clears a GPU's sticky errors
+            except DeviceError:
+                self._kill()  # a fresh process clears a GPU's sticky errors
+                raise
+            except AnalysisError as error:
                 problem = str(error)
             self._kill()
             if self._closed:
@@ -125,4 +146,4 @@ class AnalysisProcess:
                 os.kill(self._pid, signal.SIGKILL)
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
-        self._pool, self._pid = None, 0
+        self._pool, self._pid, self.device = None, 0, None

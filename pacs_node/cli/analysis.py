@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,13 +12,9 @@ from ..errors import UserError
 from .options import with_settings
 
 if TYPE_CHECKING:
-    from ..analyze.results import Outcome
-    from ..settings import Settings
+    from monai_bundle.interface import StudyResult
 
-JSON_FIELDS: dict[str, Any] = {
-    **dict.fromkeys(("study_uid", "verdict", "score", "tumor_type", "reason", "findings"), True),
-    "series": {"__all__": {"uid", "used", "reason", "sequence"}},
-}
+    from ..settings import Settings
 
 
 @click.command()
@@ -33,36 +29,40 @@ def analyze(settings: "Settings", paths: tuple[Path, ...], out: Path | None, as_
 
     from tqdm import tqdm
 
-    from ..offline import analyze_inputs, write_report
-    from ..select.inputs import gather_studies, list_files
+    from monai_bundle.interface import gather, list_studies, study_uid
+
+    from ..analyze.inputs import list_files
+    from ..offline import analyze_studies, write_report
 
     with TemporaryDirectory(prefix="pacs-node-") as scratch, ExitStack() as stack:
         files = list(list_files(paths, Path(scratch), settings.limits))
-        inputs = gather_studies(tqdm(files, "Reading", unit="file", disable=None, leave=False))
+        inputs = gather(tqdm(files, "Reading", unit="file", disable=None, leave=False), study_uid)
         if inputs.skipped_files:
             click.echo(f"Skipped {inputs.skipped_files} file(s) that are not DICOM, NIfTI or NRRD images.", err=True)
-        if not (count := len(inputs.studies) + len(inputs.volume_files)):
+        if not (studies := list_studies(inputs)):
             raise UserError("There is no DICOM, NIfTI or NRRD image to analyze in the given paths.")
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        studies = stack.enter_context(closing(analyze_inputs(inputs, settings)))
-        for study in tqdm(studies, "Analyzing", count, unit="study", disable=None, leave=False):
-            outcome = study.result.outcome
-            folder = write_report(study, out, segmentation) if out else None
-            source = study.source.parent if study.front else study.source
+        analyses = stack.enter_context(closing(analyze_studies(studies, settings)))
+        progress = tqdm(analyses, "Analyzing", len(studies), unit="study", disable=None, leave=False)
+        for study, analysis in zip(studies, progress, strict=True):
+            result = analysis.result
+            folder = write_report(analysis, out, segmentation) if out else None
+            source = analysis.header_file.parent if analysis.header_file else next(iter(study.paths.values()))[0]
             path = "(in a zip)" if source.is_relative_to(scratch) else str(source)
             if as_json:
-                tqdm.write(json.dumps(outcome.model_dump(mode="json", include=JSON_FIELDS) | {"path": path}))
+                tqdm.write(json.dumps(result.summary() | {"path": path}))
             else:
-                lines = [*_describe(outcome), *([f"The report is in {folder}"] if folder else [])]
-                tqdm.write("\n  ".join([f"{path}: study {outcome.study_uid}", *lines]))
+                lines = [*_describe(result), *([f"The report is in {folder}"] if folder else [])]
+                tqdm.write("\n  ".join([f"{path}: study {result.study_uid}", *lines]))
 
 
-def _describe(outcome: "Outcome") -> Iterable[str]:
+def _describe(result: "StudyResult") -> Iterable[str]:
     from ..report import wording
 
-    series = map(wording.series_text, outcome.series)
-    return (*wording.impression(outcome), *series, " ".join([wording.DISCLAIMER, *wording.caveats(outcome)]))
+    caveats = " ".join([wording.DISCLAIMER, *wording.caveats(result)])
+    series = map(wording.series_text, result.series)
+    return (*wording.impression(result), *series, caveats, f"Model: {wording.model_text(result)}")
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """The entry point: ``pacs-node``."""
 
+import logging
 import os
 import sys
 
@@ -7,7 +8,7 @@ import click
 
 from .. import __version__
 from ..errors import UserError
-from ..logs import configure_logging
+from ..logs import configure_logging, describe
 from . import administration, analysis, running
 
 
@@ -24,6 +25,7 @@ for module in (running, analysis, administration):
 
 
 def main() -> None:
+    """Run a command. A mistake ends in one line, and no traceback."""
     os.umask(0o077)
     configure_logging()
     try:
@@ -39,6 +41,22 @@ def main() -> None:
         _fail(f"{error.strerror or error}: {error.filename}" if error.filename else str(error))
     except click.Abort:
         _fail("Interrupted.", 130)
+    except Exception as error:
+        _fail(_explain(error))
+
+
+def _explain(error: Exception) -> str:
+    """Python's own traceback would end with the message, which may quote a patient's record."""
+    from sqlalchemy.exc import SQLAlchemyError
+
+    from monai_bundle.interface import InputError
+
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, SQLAlchemyError):
+        return f"The database failed ({describe(error)}). Run 'pacs-node check'."
+    logging.getLogger(__name__).error("The command failed.", exc_info=error)
+    return f"This is a fault of pacs-node ({describe(error)})."
 
 
 def _fail(message: str, status: int = 1) -> None:

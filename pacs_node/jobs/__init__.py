@@ -1,1 +1,1 @@
-"""Finding due work in the spool, and running it."""
+"""The work of a running node, and the queue that runs it."""

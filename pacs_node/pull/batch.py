@@ -9,15 +9,17 @@ from pydantic import ValidationError
 from pydicom import Dataset
 from tqdm import tqdm
 
-from monai_bundle.scripts.volumes.elements import text
+from monai_bundle.interface import text
 
-from ..deliver.dimse import PeerError
-from ..errors import UserError
-from ..select.identity import study_key
+from ..database.overview import ready_workers
+from ..database.results import load_result
+from ..database.store import Store
+from ..database.tables import Study
+from ..errors import DamagedError, PeerError, UserError
+from ..receive.upload import Intake
 from ..settings import Destination, Settings
-from ..spool.layout import REQUEST, Spool, list_entries
-from ..spool.senders import PULL, PULL_AND_SEND
-from ..spool.upload import Intake
+from ..spool.entries import PULL, PULL_AND_SEND, list_entries, study_key
+from ..upgrade.opening import open_store
 from .query import Query, find_studies
 from .retrieve import retrieve
 
@@ -34,30 +36,28 @@ WORKER_GRACE_SECONDS = 60
 
 
 def pull_studies(settings: Settings, source: str, query: Query, table: Path, move: bool, send: bool) -> None:
-    pacs, spool = _pacs(settings, source), Spool(settings.data_dir, create=False)
-    if not spool.ready_workers():
+    """Have the running node analyze each study that matches, and write a row for each to ``table``."""
+    pacs, store = _pacs(settings, source), open_store(settings, create=False)
+    if not _has_worker(store):
         raise UserError("No node is running on this data directory. Start 'pacs-node serve' first.")
     table.touch()
     try:
         studies = {study_key(text(study, "StudyInstanceUID")): study for study in find_studies(settings, pacs, query)}
     except PeerError as error:
         raise UserError(f"Cannot search {pacs.name}: {error}.") from None
-    kind, intake = PULL_AND_SEND if send else PULL, Intake(spool, settings.limits)
+    kind, intake = PULL_AND_SEND if send else PULL, Intake(store.spool, settings.limits)
     errors: dict[str, str] = {}
     waiting: set[str] = set()
-    with spool.present():
-        for key, study in tqdm(studies.items(), "Pulling", unit="study", disable=None):
-            try:
-                if not _is_fetched(spool, key, {kind, PULL_AND_SEND}):
-                    retrieve(settings, intake, pacs, text(study, "StudyInstanceUID"), move)
-                    spool.request(key, kind)
-                waiting.add(key)
-            except PeerError as error:
-                errors[key] = f"{pacs.name}: {error}"
-            waiting = _wait(spool, waiting, AHEAD)
-        _wait(spool, waiting, 0)
+    for key, study in tqdm(studies.items(), "Pulling", unit="study", disable=None):
+        try:
+            if not _is_fetched(store, key, {kind, PULL_AND_SEND}):
+                retrieve(settings, intake, pacs, study, move, kind)
+        except PeerError as error:
+            errors[key] = f"{pacs.name}: {error}"
+        waiting = _wait(store, waiting | {key}, AHEAD)
+    _wait(store, waiting, 0)
     with table.open("w", newline="", encoding="utf-8-sig") as file:
-        rows = [_row(spool, key, study, errors.get(key)) for key, study in studies.items()]
+        rows = [_row(store, key, study, errors.get(key)) for key, study in studies.items()]
         writer = csv.DictWriter(file, [*HEADER_COLUMNS, *RESULT_COLUMNS])
         writer.writeheader()
         writer.writerows(rows)
@@ -78,17 +78,23 @@ def _pacs(settings: Settings, source: str) -> Destination:
     return pacs
 
 
-def _is_fetched(spool: Spool, key: str, kinds: set[str]) -> bool:
-    """A request is made only once all of a study has come, so an interrupted study is fetched again."""
-    made = {entry.sender for entry in list_entries(spool.inbox / key) if entry.series == REQUEST}
-    record = spool.read_record(key)
-    return not kinds.isdisjoint(made.union(record.requests_served.values() if record else ()))
+def _has_worker(store: Store) -> bool:
+    with store.reading() as session:
+        return bool(ready_workers(session))
 
 
-def _wait(spool: Spool, keys: set[str], most: int) -> set[str]:
+def _is_fetched(store: Store, key: str, kinds: set[str]) -> bool:
+    """These requests are made only once all of a study has come, so an interrupted study is fetched again."""
+    made = {entry.sender for entry in list_entries(store.spool.inbox / key) if entry.is_request}
+    with store.reading() as session:
+        record = session.get(Study, key)
+        return not kinds.isdisjoint(made.union(record.requests_served.values() if record else ()))
+
+
+def _wait(store: Store, keys: set[str], most: int) -> set[str]:
     worker_seen = time.monotonic()
-    while len(keys := {key for key in keys if (spool.inbox / key).exists()}) > most:
-        if spool.ready_workers():
+    while len(keys := {key for key in keys if store.spool.is_open(key)}) > most:
+        if _has_worker(store):
             worker_seen = time.monotonic()
         elif time.monotonic() - worker_seen > WORKER_GRACE_SECONDS:
             raise UserError("The node has stopped. Start it, and run this again to resume.")
@@ -96,13 +102,17 @@ def _wait(spool: Spool, keys: set[str], most: int) -> set[str]:
     return keys
 
 
-def _row(spool: Spool, key: str, study: Dataset, error: str | None) -> dict[str, object]:
+def _row(store: Store, key: str, study: Dataset, error: str | None) -> dict[str, object]:
     row: dict[str, object] = {column: text(study, keyword) for column, keyword in HEADER_COLUMNS.items()}
-    record = spool.read_record(key)
-    if error or not record:
-        return row | {"error": error or "no image reached this node"}
-    outcome = record.outcome
-    row |= {"verdict": outcome.verdict, "tumor_type": outcome.tumor_type, "reason": outcome.reason}
-    row |= {"score": outcome.score and round(outcome.score, 4), "findings": len(outcome.findings)}
-    row |= {"side": outcome.findings[0].side, "size_mm": outcome.findings[0].size_mm} if outcome.findings else {}
-    return row | {"model_version": outcome.model.version}
+    with store.reading() as session:
+        record = session.get(Study, key)
+        if not record or not record.images:
+            return row | {"error": error or "no image reached this node"}
+        try:
+            result = load_result(record)
+        except DamagedError as damage:
+            return row | {"error": str(damage)}
+    row |= {"verdict": result.verdict, "tumor_type": result.tumor_type, "reason": result.reason, "error": error}
+    row |= {"score": result.score and round(result.score, 4), "findings": len(result.findings)}
+    row |= {"side": result.findings[0].side, "size_mm": result.findings[0].size_mm} if result.findings else {}
+    return row | {"model_version": result.bundle.version}

@@ -11,12 +11,12 @@ from pynetdicom.association import Association
 from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as FIND  # type: ignore[attr-defined]
 from pynetdicom.status import code_to_category
 
-from monai_bundle.scripts.volumes.elements import text, values
+from monai_bundle.interface import is_uid, read_date, text, values
 
-from ..deliver.dimse import PeerError, associate
-from ..errors import UserError
-from ..select.identity import is_uid, read_date
+from ..errors import PeerError, UserError
+from ..network.association import associate
 from ..settings import Destination, Settings
+from .splitting import Answer, Scope, find_all
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,19 @@ class Query:
         if self.since and self.until and self.since > self.until:
             raise UserError("--since is later than --until.")
 
-    def identifiers(self) -> Iterator[Dataset]:
-        days = "-".join(f"{day:%Y%m%d}" if day else "" for day in (self.since, self.until))
+    def scopes(self) -> Iterator[Scope]:
+        """One for each combination of accession number and patient id."""
+        first, last = (day.toordinal() if day else None for day in (self.since, self.until))
         for accession, patient_id in product(self.accessions or [""], self.patient_ids or [""]):
-            identifier = Dataset()
-            if not (accession + patient_id).isascii():
-                identifier.SpecificCharacterSet = "ISO_IR 192"
-            identifier.QueryRetrieveLevel, identifier.StudyInstanceUID, identifier.ModalitiesInStudy = "STUDY", "", "MR"
-            identifier.AccessionNumber, identifier.PatientID = accession.strip(), patient_id.strip()
-            identifier.StudyDate = "" if days == "-" else days
-            yield identifier
+            yield Scope(accession=accession.strip(), patient_id=patient_id.strip(), days=(first, last))
 
-    def matches(self, asked: Dataset, study: Dataset) -> bool:
-        """A PACS may ignore a key or match loosely, and other patients' studies must not come along."""
-        same = all(text(asked, key) in ("", text(study, key)) for key in ("AccessionNumber", "PatientID"))
+    def matches(self, asked: Scope, study: Dataset) -> bool:
+        """A PACS may ignore a key or match loosely, and other patients' studies must not come along.
+
+        The modality is checked only here. Asked for it, some cut their list first and filter it afterward.
+        """
+        wanted = ((asked.accession, "AccessionNumber"), (asked.patient_id, "PatientID"))
+        same = all(value in ("", text(study, keyword)) for value, keyword in wanted)
         day = read_date(study, "StudyDate")
         early = self.since and (not day or day < self.since.date())
         late = self.until and (not day or day > self.until.date())
@@ -55,26 +54,36 @@ class Query:
         return same and has_mr and not early and not late and is_uid(text(study, "StudyInstanceUID"))
 
 
-def _find(association: Association, identifier: Dataset) -> Iterator[Dataset]:
+def _find(association: Association, identifier: Dataset) -> Answer:
+    found, is_complete = [], True
     for status, match in association.send_c_find(identifier, FIND):
-        if "Status" not in status or code_to_category(status.Status) not in ("Pending", "Success"):
-            raise PeerError("its C-FIND failed, perhaps for too many matches: try a shorter date range")
-        if match:
-            yield match
+        if "Status" not in status:
+            raise PeerError("it did not answer C-FIND")
+        is_complete = code_to_category(status.Status) in ("Pending", "Success")
+        found += [match] if match else []
+    return Answer(found, is_complete)
 
 
 def find_studies(settings: Settings, pacs: Destination, query: Query) -> list[Dataset]:
+    """Every MR study that matches, however few the PACS lists at a time."""
     with associate(settings, pacs, [build_context(FIND)]) as association:
         found = [
-            study for asked in query.identifiers() for study in _find(association, asked) if query.matches(asked, study)
+            study
+            for scope in query.scopes()
+            for study in find_all(scope, lambda identifier: _find(association, identifier))
+            if query.matches(scope, study)
         ]
     return list({text(study, "StudyInstanceUID"): study for study in found}.values())
 
 
-def find_mr_series(settings: Settings, pacs: Destination, study_uid: str) -> list[str]:
+def find_mr_series(settings: Settings, pacs: Destination, study: Dataset) -> list[str] | None:
+    """The UIDs of a study's MR series. None if the PACS lists fewer series than it says the study has."""
     identifier = Dataset()
-    identifier.QueryRetrieveLevel, identifier.StudyInstanceUID = "SERIES", study_uid
+    identifier.QueryRetrieveLevel, identifier.StudyInstanceUID = "SERIES", text(study, "StudyInstanceUID")
     identifier.SeriesInstanceUID, identifier.Modality = "", ""
     with associate(settings, pacs, [build_context(FIND)]) as association:
-        found = list(_find(association, identifier))
-    return [text(series, "SeriesInstanceUID") for series in found if text(series, "Modality") in ("MR", "")]
+        answer = _find(association, identifier)
+    stated = text(study, "NumberOfStudyRelatedSeries")
+    if not answer.is_complete or (stated.isdigit() and len(answer.matches) < int(stated)):
+        return None
+    return [text(series, "SeriesInstanceUID") for series in answer.matches if text(series, "Modality") in ("MR", "")]

@@ -11,17 +11,18 @@ from pynetdicom import AE, AllStoragePresentationContexts, _config, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from monai_bundle.scripts.volumes.elements import text
-from monai_bundle.scripts.volumes.stored import DECODERS
+from monai_bundle.interface import DECODERS, PRIVATE_CLASSES, text
 
 from ..errors import UserError
+from ..logs import warn_once_a_minute
+from ..network.streaming import MAX_PDU_BYTES, StreamingDimse, StreamingServer, WaitingSocket
 from ..settings import Sender, Settings
+from ..spool.entries import ANYONE, PULL
 from ..spool.layout import Spool
-from ..spool.senders import ANYONE, PULL
-from ..spool.upload import Intake, Origin, Upload, warn_once_a_minute
-from .streaming import MAX_PDU_BYTES, StreamingDimse, StreamingServer, WaitingSocket
+from .upload import Intake, Origin, Upload
 
-SOP_CLASSES = (Verification, *(str(context.abstract_syntax) for context in AllStoragePresentationContexts))
+STANDARD_CLASSES = (str(context.abstract_syntax) for context in AllStoragePresentationContexts)
+SOP_CLASSES = (Verification, *STANDARD_CLASSES, *PRIVATE_CLASSES)
 EVICTABLE_AFTER_SECONDS = 2.0
 DRAIN_SECONDS = 20.0
 CONNECTIONS_PER_ASSOCIATION = 4
@@ -67,6 +68,7 @@ class Listener:
                 if _idle_seconds(association) > 1 or time.monotonic() > deadline:
                     cast(WaitingSocket, association.dul.socket).hang_up()
             associations[0].join(0.1)
+        self.intake.write_refusals()
 
     def _senders_at(self, address: str) -> list[Sender]:
         peer = ip_address(address)
@@ -113,7 +115,8 @@ class Listener:
         with self._admitting:
             self._admitted = [association for association in self._admitted if association.is_alive()]
             if len(self._admitted) >= self.settings.limits.associations:
-                evicted = _evict_idlest([a for a in self._admitted if not cast(StreamingDimse, a.dimse).sink])
+                between_objects = [a for a in self._admitted if not cast(StreamingDimse, a.dimse).sink]
+                evicted = _evict_idlest(between_objects) or _evict_idlest(self._admitted)
                 if not evicted:
                     return False
                 self._admitted.remove(evicted)

@@ -2,9 +2,7 @@
 
 from pydicom.sr.coding import Code
 
-from ..analyze.results import Side
-from ..digests import digest
-from ..settings import Verdict
+from monai_bundle.interface import Side, Verdict, digest
 
 BRAIN = Code("12738006", "SCT", "Brain")
 NEOPLASM = Code("108369006", "SCT", "Neoplasm")
@@ -34,7 +32,7 @@ TUMOR_TYPES = {
     "meningioma": Code("302820008", "SCT", "Intracranial meningioma"),
     "pituitary": Code("127024001", "SCT", "Neoplasm of pituitary gland"),
 }
-LATERALITY: dict[Side, Code] = {
+LATERALITY: dict[Side | None, Code] = {
     "left": Code("7771000", "SCT", "Left"),
     "right": Code("24028007", "SCT", "Right"),
     "bilateral": Code("51440002", "SCT", "Bilateral"),

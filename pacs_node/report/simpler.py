@@ -4,7 +4,8 @@ from copy import deepcopy
 
 from pydicom import Dataset, uid
 
-from ..digests import derived_uid
+from monai_bundle.interface import derived_uid
+
 from .concepts import QUALITATIVE_EVALUATIONS
 
 SR_CLASSES = {"enhanced_sr": uid.EnhancedSRStorage, "basic_text_sr": uid.BasicTextSRStorage}

@@ -1,7 +1,6 @@
 """Everything that a report says in words. It must be no more than we know."""
 
-from ..analyze.results import Finding, Outcome, SeriesUse
-from ..settings import Verdict
+from monai_bundle.interface import SEQUENCE_NAMES, Finding, SeriesUse, StudyResult, Verdict
 
 DISCLAIMER = "Research use only, not a diagnosis."
 HEADLINES: dict[Verdict, str] = {
@@ -10,12 +9,11 @@ HEADLINES: dict[Verdict, str] = {
     "indeterminate": "Indeterminate",
     "not_analyzed": "Not analyzed",
 }
-SEQUENCES = {"T1c": "post-contrast T1"}
 NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five"}
 
 
-def series_description(outcome: Outcome) -> str:
-    return f"AI research: {HEADLINES[outcome.verdict]}"
+def series_description(result: StudyResult) -> str:
+    return f"AI research: {HEADLINES[result.verdict]}"
 
 
 def score_text(score: float) -> str:
@@ -24,57 +22,63 @@ def score_text(score: float) -> str:
 
 
 def finding_text(finding: Finding) -> str:
-    return f"{finding.side.capitalize()}, about {finding.size_mm:.0f} mm, model score {score_text(finding.score)}"
+    side = (finding.side or "side unknown").capitalize()
+    return f"{side}, about {finding.size_mm:.0f} mm, model score {score_text(finding.score)}"
 
 
-def known_types(outcome: Outcome) -> str:
-    return f"of the {NUMBERS.get(outcome.known_types, outcome.known_types)} types known"
+def known_types(result: StudyResult) -> str:
+    return f"of the {NUMBERS.get(result.known_types, result.known_types)} types known"
 
 
-def type_text(outcome: Outcome) -> str:
-    if outcome.tumor_type:
-        name = "pituitary tumor" if outcome.tumor_type == "pituitary" else outcome.tumor_type.replace("_", " ")
-        return f"Most like {name}, {known_types(outcome)}."
-    if len(outcome.findings) > 1:
+def type_text(result: StudyResult) -> str:
+    if result.tumor_type:
+        name = "pituitary tumor" if result.tumor_type == "pituitary" else result.tumor_type.replace("_", " ")
+        return f"Most like {name}, {known_types(result)}."
+    if len(result.findings) > 1:
         return "No type is given for several separate lesions."
     return "The type was not determined."
 
 
-def impression(outcome: Outcome) -> list[str]:
-    lines = [f"{HEADLINES[outcome.verdict]}."]
-    lines += [f"Finding {number}: {finding_text(finding)}." for number, finding in enumerate(outcome.findings, 1)]
-    return [*lines, *filter(None, (type_text(outcome) if outcome.findings else None, outcome.reason))]
+def impression(result: StudyResult) -> list[str]:
+    """The verdict, each finding, and the reason, a sentence each."""
+    lines = [f"{HEADLINES[result.verdict]}."]
+    lines += [f"Finding {number}: {finding_text(finding)}." for number, finding in enumerate(result.findings, 1)]
+    return [*lines, *filter(None, (type_text(result) if result.findings else None, result.reason))]
 
 
-def caveats(outcome: Outcome) -> list[str]:
-    if outcome.verdict == "not_analyzed":
+def caveats(result: StudyResult) -> list[str]:
+    """What the result does not tell."""
+    if result.verdict == "not_analyzed":
         return ["Nothing is ruled in or out."]
-    if outcome.findings:
+    if result.findings:
         lines = [
             "A size is the longest diameter of the abnormal signal, edema included.",
             "A score is the model's, not the patient's risk.",
             "Treatment change cannot be told from tumor.",
         ]
+        if any(finding.side is None for finding in result.findings):
+            lines.append("The images' orientation is not stated, or does not fit the head, so no side is given.")
     else:
         lines = ["Small lesions, strokes and bleeds are not ruled out."]
         lines.append(
             "At least one series looked contrast-enhanced."
-            if outcome.contrast_seen
+            if result.contrast_seen
             else "Only series without contrast were seen."
         )
     lines.append("No prior study was compared.")
-    return lines if outcome.age_known else [*lines, "The patient's age is unknown; the models were trained on adults."]
+    return lines if result.age_known else [*lines, "The patient's age is unknown; the models were trained on adults."]
 
 
 def series_text(series: SeriesUse) -> str:
+    """Whether a series was used or skipped, and why."""
     name = " ".join(filter(None, ("Series", "" if series.number is None else str(series.number))))
     if description := " ".join(series.description.split()):
         name += f" ({description})"
     if not series.used:
         return f"{name}: skipped, {series.reason}."
-    sequence = SEQUENCES.get(series.sequence or "", series.sequence)
+    sequence = SEQUENCE_NAMES.get(series.sequence or "", series.sequence)
     return f"{name}: used, as {sequence}" + (f"; {series.reason}." if series.reason else ".")
 
 
-def model_text(outcome: Outcome) -> str:
-    return f"{outcome.model.name} {outcome.model.version} ({outcome.model.digest})"
+def model_text(result: StudyResult) -> str:
+    return f"{result.bundle.name} {result.bundle.version} ({result.bundle.digest})"

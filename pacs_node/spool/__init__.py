@@ -1,1 +1,1 @@
-"""The data directory, which is the truth: all work is derived from what lies in it."""
+"""The files of the data directory: received objects, masks, reports and the audit trail."""

@@ -1,58 +1,22 @@
-"""Where everything lies in the data directory, and how it is written safely. docs/architecture.md has the map."""
+"""Where the files lie in the data directory, and how they are written safely. docs/architecture.md has the map."""
 
 import json
 import os
-import re
+import shutil
 import socket
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from pydantic import TypeAdapter
-
-from ..analyze.results import SeriesResult
-from ..digests import digest
 from ..errors import UserError
-from ..select.identity import study_key
-from .locks import hold_lock, is_held
-from .records import Record
+from .entries import REQUEST, Entry, list_entries, list_names
 
-FORMAT = "1"
-REQUEST, AGAIN = "request", "again"
-SERIES_LIST = TypeAdapter(list[SeriesResult])
-STUDY_KEY = re.compile(r"[0-9a-f]{16}")
-ENTRY_NAME = re.compile(r"(\w+)-(\w+)-(\w+)\.\w+")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A received object, or a request for work on the study. Its name holds all that the scheduler needs."""
-
-    path: Path
-    series: str
-    sender: str
-    digest: str
-
-
-def list_names(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def list_entries(folder: Path) -> list[Entry]:
-    return [
-        Entry(folder / name, *match.groups()) for name in list_names(folder) if (match := ENTRY_NAME.fullmatch(name))
-    ]
-
-
-def list_studies(folder: Path) -> list[str]:
-    return [name for name in list_names(folder) if STUDY_KEY.fullmatch(name)]
+FORMAT = "2"
+READABLE_FORMATS = ("1", FORMAT)
+ABANDONED_SECONDS = 3600
 
 
 def sync_folder(folder: Path) -> None:
@@ -64,37 +28,53 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
+    """Make a private folder and its parents, so that they outlive a crash."""
     if not folder.parent.is_dir():
         make_folder(folder.parent)
     folder.mkdir(mode=0o700, exist_ok=True)
     sync_folder(folder.parent)
 
 
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it is there."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 class Spool:
     def __init__(self, root: Path, create: bool = True) -> None:
         self.root = root.resolve()
         self.scratch, self.inbox, self.images = self.root / "scratch", self.root / "inbox", self.root / "images"
-        self.series, self.reports, self.records = self.root / "series", self.root / "reports", self.root / "records"
-        self.outbox, self.audit_folder = self.root / "outbox", self.root / "audit"
-        self.locks, self.processes = self.root / "locks", self.root / "processes"
+        self.masks, self.reports, self.audit_folder = self.root / "masks", self.root / "reports", self.root / "audit"
         self.process_id = uuid.uuid4().hex[:12]
-        format_file = self.root / "format"
         try:
-            stored = format_file.read_text().strip() if format_file.exists() else None
+            stored = self.format
             if stored is None and not create:
                 raise UserError(f"No node has run in {self.root}. Give its --config or --data-dir.")
-            if stored not in (None, FORMAT):
+            if stored not in (None, *READABLE_FORMATS):
                 raise UserError(f"{self.root} has format {stored}, from a later release. Upgrade pacs-node.")
-            for folder in [path for path in vars(self).values() if isinstance(path, Path)]:
+            for folder in (self.scratch, self.inbox, self.images, self.masks, self.reports, self.audit_folder):
                 make_folder(folder)
-                if folder != self.root:
-                    folder.chmod(0o700)
+                folder.chmod(0o700)
             if stored is None:
-                self.write(format_file, f"{FORMAT}\n".encode())
+                self.write_format(FORMAT)
         except OSError as error:
             raise UserError(f"Cannot use the data directory {self.root}: {error.strerror}.") from None
 
-    # Writing
+    @property
+    def format(self) -> str | None:
+        """The version of what is stored. None in a new folder."""
+        path = self.root / "format"
+        return path.read_text().strip() if path.exists() else None
+
+    def write_format(self, version: str) -> None:
+        self.write(self.root / "format", f"{version}\n".encode())
+
+    def free_mb(self) -> int:
+        return shutil.disk_usage(self.root).free >> 20
+
+    def report_folder(self, key: str, revision: int) -> Path:
+        return self.reports / key / str(revision)
 
     def write(self, path: Path, content: bytes) -> None:
         """After a crash, the file is either as it was or whole."""
@@ -124,77 +104,51 @@ class Spool:
         """Have a study closed now. ``kind`` stands where an image's name has its sender."""
         self.write(self.inbox / key / f"{REQUEST}-{kind}-{uuid.uuid4().hex}.txt", b"")
 
-    def request_analysis(self, key: str) -> None:
-        """Have a study analyzed anew, and a new report issued."""
-        if not list_names(self.images / key) and not list_names(self.inbox / key):
-            raise UserError("The study's images are past their retention time. Send them again first.")
-        self.request(key, AGAIN)
+    def is_open(self, key: str) -> bool:
+        """Whether something has come for a study that its result does not account for yet."""
+        return bool(list_names(self.inbox / key))
+
+    def archive(self, key: str, arrivals: Sequence[Entry]) -> None:
+        """Move a closed study's images out of the inbox. Their times keep their order, whatever the clock did."""
+        folder = self.images / key
+        make_folder(folder)
+        latest_ns = max((entry.arrived_ns for entry in list_entries(folder)), default=0)
+        for entry in sorted(arrivals, key=lambda entry: entry.arrived_ns):
+            if not entry.is_image:
+                entry.path.unlink()
+                continue
+            if entry.arrived_ns <= latest_ns:
+                latest_ns += 1000
+                os.utime(entry.path, ns=(latest_ns, latest_ns))
+            latest_ns = entry.arrived_ns
+            entry.path.replace(folder / entry.path.name)
+        sync_folder(folder)
+        for maybe_empty in (self.inbox / key, folder):
+            with suppress(OSError):  # if more has come meanwhile, it gets a job of its own
+                maybe_empty.rmdir()
+
+    def discard(self, folder: Path) -> None:
+        """Remove a folder so that a crash leaves all of it or none."""
+        doomed = self.scratch_path()
+        with suppress(FileNotFoundError):
+            folder.rename(doomed)
+        remove(doomed)
+
+    def scratch_path(self) -> Path:
+        return self.scratch / f"{self.process_id}-{uuid.uuid4().hex}"
+
+    def sweep_scratch(self, dead: Sequence[str], alive: Sequence[str]) -> None:
+        """Remove what dead processes left half written, and in time that of commands which were cut short."""
+        for name in list_names(self.scratch):
+            owner = name.partition("-")[0]
+            with suppress(FileNotFoundError):
+                is_old = time.time() - (self.scratch / name).stat().st_mtime > ABANDONED_SECONDS
+                if owner in dead or (is_old and owner not in alive):
+                    remove(self.scratch / name)
 
     def audit(self, event: str, **details: object) -> None:
+        """Add a line to today's audit trail."""
         line = json.dumps({"time": time.strftime("%Y-%m-%dT%H:%M:%S%z"), "event": event, **details}) + "\n"
         path = self.audit_folder / f"{time.strftime('%Y-%m-%d')}-{socket.gethostname()}.jsonl"
         with open(path, "a", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(line)
-
-    # Locks, which studies share by the first characters of their keys
-
-    def working_on(self, key: str) -> AbstractContextManager[None]:
-        """Held while a study's images and series results are in use. Take it before ``recording``."""
-        return hold_lock(self.locks / f"work-{key[:2]}")
-
-    def recording(self, key: str) -> AbstractContextManager[None]:
-        """Held briefly, while a study's record and reports change."""
-        return hold_lock(self.locks / f"record-{key[:2]}")
-
-    @contextmanager
-    def present(self) -> Iterator[None]:
-        """Show the other processes that this one lives, so that they leave its jobs and scratch files alone."""
-        with hold_lock(self.processes / self.process_id):
-            yield
-
-    def is_alive(self, process_id: str) -> bool:
-        return is_held(self.processes / process_id)
-
-    @property
-    def ready_lock(self) -> Path:
-        return self.processes / f"{self.process_id}-ready"
-
-    def ready_workers(self) -> int:
-        return sum(is_held(path) for path in self.processes.glob("*-ready"))
-
-    # Studies
-
-    def record_path(self, key: str) -> Path:
-        return self.records / key
-
-    def read_record(self, key: str) -> Record | None:
-        try:
-            return Record.model_validate_json(self.record_path(key).read_bytes())
-        except FileNotFoundError:
-            return None
-
-    def write_record(self, record: Record) -> None:
-        self.write(self.record_path(record.key), record.model_dump_json().encode())
-
-    def find(self, study: str) -> str:
-        """The key of a study that a user named by its key or its Study Instance UID."""
-        key = study if STUDY_KEY.fullmatch(study) else study_key(study.strip())
-        if not any((folder / key).exists() for folder in (self.records, self.inbox, self.images, self.series)):
-            raise UserError(f"There is no study '{study}'. Give its Study Instance UID, or its key from 'status'.")
-        return key
-
-    def read_series(self, key: str) -> list[SeriesResult]:
-        try:
-            return SERIES_LIST.validate_json((self.series / key).read_bytes())
-        except FileNotFoundError:
-            return []
-
-    def write_series(self, key: str, series: list[SeriesResult]) -> None:
-        self.write(self.series / key, SERIES_LIST.dump_json(series))
-
-    def report_folder(self, key: str, revision: int) -> Path:
-        return self.reports / key / str(revision)
-
-    def ticket(self, key: str, destination: str) -> Path:
-        """An empty file that stands for a pending delivery. Its modification time is when that is due."""
-        return self.outbox / f"{key}-{digest(destination)[:8]}"

@@ -52,10 +52,10 @@ def test_an_administrator_logs_in_over_tls_reads_a_study_and_uses_both_buttons(p
     console = {"port": free_port(), "certificate": certificates / "node.pem", "key": certificates / "node.key"}
     bench = make_bench(destinations=[pacs.destination], console=console)
     bench.receive(localizer("Ill") + tumor("Ill")).wait().receive(healthy("Well") + healthy("Half")[:20]).wait()
-    Users(bench.spool).set_password("admin", "a long enough password")
+    Users(bench.store).set_password("admin", "a long enough password")
     hosts = set()
     page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
-    with serving_console(bench.settings, bench.spool):
+    with serving_console(bench.store):
         page.goto(f"https://127.0.0.1:{console['port']}/")
         page.get_by_label("Name").fill("admin")
         page.get_by_label("Password").fill("a long enough password")
@@ -123,11 +123,11 @@ def open_in_ohif(page, orthanc, tmp_path, analysis):
         bench = Bench(tmp_path / "data", analysis, destinations=[orthanc.address]).receive(images).wait()
         page.context.route(re.compile(f"{re.escape(orthanc.url)}/(?!dicom-web)"), serve)
         page.add_init_script("localStorage.setItem('shownTours', JSON.stringify(['basicViewerTour']))")
-        page.goto(f"{orthanc.url}/viewer?StudyInstanceUIDs={bench.outcome.study_uid}")
+        page.goto(f"{orthanc.url}/viewer?StudyInstanceUIDs={bench.result.study_uid}")
         expect(page.locator("[data-cy=viewport-pane]")).to_contain_text("W:")  # the first image is on the screen
         page.wait_for_load_state("networkidle")
         page.locator("[data-cy=study-browser-thumbnail-no-image]").dblclick()
-        return bench.outcome
+        return bench.result
 
     return open_report
 
@@ -170,6 +170,6 @@ def test_ohif_draws_the_box_on_the_right_slice(page, open_in_ohif, kind):
         const id = viewportGridService.getActiveViewportId();
         return cornerstoneViewportService.getCornerstoneViewport(id).getCurrentImageId();
     }""")
-    assert shown.endswith(f"/instances/{finding.sop_instance_uid}/frames/{finding.frame or 1}")
+    assert shown.endswith(f"/instances/{finding.image.sop_instance_uid}/frames/{finding.image.frame or 1}")
     screenshot(page, f"ohif-{kind}")
     assert page.errors == []

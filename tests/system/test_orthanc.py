@@ -7,8 +7,9 @@ import subprocess
 import pytest
 import requests
 
+from tests.bench import read_records, stored_in
 from tests.peers import Orthanc, free_port, is_listening, node_process, program, push, run_cli, started, wait_for
-from tests.studies import ROOT, SAMPLES, encoded, healthy, tumor
+from tests.studies import ROOT, SAMPLES, changed, encoded, healthy, tumor
 
 
 @pytest.fixture
@@ -108,7 +109,7 @@ def test_the_documented_lua_script_routes_brain_mr_without_a_loop(tmp_path, serv
             called="ORTHANC",
         )
         wait_for(lambda: "no further report" in (tmp_path / "node.log").read_text())
-        assert len(orthanc.series("SR")) == len(list((tmp_path / "data/records").iterdir())) == 1
+        assert len(orthanc.series("SR")) == len(read_records(stored_in(tmp_path / "data"))) == 1
 
 
 def test_pull_by_each_key_with_c_get_and_c_move_and_resume(tmp_path, serve, node_port):
@@ -136,3 +137,29 @@ def test_pull_by_each_key_with_c_get_and_c_move_and_resume(tmp_path, serve, node
         assert (received(), orthanc.series("SR")) == (25 + 36, [])
         assert pull("--patient-id", "SAMPLE-C", "--send") == [("C", "no_tumor_detected")]
         assert len(wait_for(lambda: orthanc.series("SR"))) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--move",)], ids=["C-GET", "C-MOVE"])
+def test_pull_gets_everything_from_a_pacs_that_cuts_its_lists_and_holds_private_objects(
+    tmp_path, serve, node_port, flags
+):
+    known = {"DicomModalities": {"brainai": ["BRAINAI", "127.0.0.1", node_port]}, "UnknownSopClassAccepted": True}
+    head = healthy()
+    private = [
+        changed(head[:1], SOPClassUID=sop_class, SOPInstanceUID=f"1.2.{number}", PixelData=...)[0]
+        for number, sop_class in enumerate(["1.3.46.670589.11.0.0.12.2", "1.3.12.2.1107.5.9.1"])
+    ]
+    scouts = [healthy(description=f"scout {number}", ImageType=["LOCALIZER"])[0] for number in range(6)]
+    others = [healthy(f"P{number}", PatientID=f"P{number}")[0] for number in range(6)]
+    others += healthy("CT", SOPClassUID="1.2.840.10008.5.1.4.1.1.2", Modality="CT")[:1]
+    with Orthanc().running(tmp_path, LimitFindResults=5, **known) as orthanc, serve("--quiet-seconds", 600):
+        for image in (*others, *scouts, *private, *head):
+            orthanc.upload(encoded(image))
+        result = run_cli(
+            "pull", "--from", orthanc.address, "--data-dir", tmp_path / "data", "--since", "2020-01-01", *flags
+        )
+    assert result.returncode == 0, result.stderr
+    with open("results.csv", encoding="utf-8-sig") as file:
+        verdicts = {row["patient_id"]: row["verdict"] for row in csv.DictReader(file)}
+    assert verdicts == {f"P{number}": "not_analyzed" for number in range(6)} | {"SAMPLE-ONE": "no_tumor_detected"}
+    assert max(record.images for record in read_records(stored_in(tmp_path / "data"))) == 36 + 6 + 2

@@ -1,45 +1,23 @@
 """A receiver and two workers on a shared spool and a real PostgreSQL."""
 
-import getpass
-import glob
-import shutil
-import subprocess
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 import psycopg
 import pytest
 
-from tests.peers import free_port, node_process, push, required, wait_for
+from pacs_node.console.users import Users
+from pacs_node.database.overview import Overview
+from pacs_node.errors import UserError
+from pacs_node.jobs.retention import forget
+from tests.peers import free_port, node_process, postgresql, push, wait_for
 from tests.studies import healthy, tumor
 
 
 @pytest.fixture
 def database_url():
-    found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
-    programs, port = Path(required(found, "PostgreSQL is not installed")).parent, free_port()
-    user = "postgres" if getpass.getuser() == "root" else None  # it refuses to run as root
-    with TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(name, *arguments):
-            subprocess.run(
-                [programs / name, "-D", f"{folder}/db", *arguments],
-                user=user,
-                cwd=folder,
-                check=True,
-                stdout=subprocess.DEVNULL,
-            )
-
-        run("initdb", "--auth=trust", "--username=node", "--no-sync")
-        run("pg_ctl", "-o", f"-p {port} -k {folder} -h 127.0.0.1", "-l", f"{folder}/log", "start")
-        try:
-            yield f"postgresql://node@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    with postgresql() as url:
+        yield url
 
 
 def test_two_workers_share_the_load_and_one_finishes_the_others_studies(tmp_path, database_url, pacs):
@@ -83,3 +61,22 @@ def test_two_workers_share_the_load_and_one_finishes_the_others_studies(tmp_path
     assert "Taking over" in logs[1].read_text()
     assert sorted(report.PatientID for report in pacs.reports) == [f"SAMPLE-P{number}" for number in range(9)]
     assert pacs.headlines.count("Tumor suspected") == 3
+
+
+def test_a_node_that_is_given_a_database_url_takes_its_records_along(bench, database_url, pacs):
+    Users(bench.store).set_password("admin", "a long enough password")
+    pacs.stop()
+    key = bench.receive(tumor()).wait().purge(days=8).record.key
+    pacs.start()
+    bench.restart(destinations=[pacs.destination], database_url=database_url).receive(
+        healthy() + healthy("Next")
+    ).wait()
+    assert (sorted(pacs.headlines), Users(bench.store).names()) == (["No tumor detected", "Tumor suspected"], ["admin"])
+    assert not (bench.spool.root / "node.sqlite").exists()
+    forget(bench.purge(days=40).store, key)
+    with bench.store.reading() as session:
+        assert [row.verdict for row in Overview(bench.store, session).worklist(None, None, 0, 9)] == [
+            "no_tumor_detected"
+        ]
+    with pytest.raises(UserError, match="another database"):
+        bench.restart()

@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pynetdicom import _config, build_context
 
-from pacs_node.analyze.series import SeriesFiles
+from monai_bundle.interface import SeriesFiles
 from pacs_node.receive.listener import Listener
 from tests.peers import connect, run_cli
 from tests.studies import SHARED
@@ -27,19 +27,17 @@ def test_each_series_gets_the_expected_handling(scanner_files, analysis):
     assert rows
     for row in rows:
         paths = tuple(sorted((scanner_files / row["folder"]).iterdir()))
-        (assessment,) = [stack.assessment for stack in analysis.examine(SeriesFiles("", paths, "")).stacks]
+        (assessment,) = analysis.examine(SeriesFiles.read("", paths)).assessments
         action, _, detail = row["expected"].partition(": ")
         if action == "skip":
             words = REASONS.get(detail, detail)
-            assert not assessment.get("used"), row["folder"]
-            assert any(word in assessment["reason"] for word in ([words] if isinstance(words, str) else words)), row[
+            assert not assessment.used, row["folder"]
+            assert any(word in assessment.reason for word in ([words] if isinstance(words, str) else words)), row[
                 "folder"
             ]
         else:
-            statuses = {candidate["status"] for candidate in assessment["candidates"]}
-            assert assessment["used"] and ("suspected" in statuses if detail == "tumor" else not statuses), row[
-                "folder"
-            ]
+            statuses = {finding.kind for finding in assessment.findings}
+            assert assessment.used and ("suspected" in statuses if detail == "tumor" else not statuses), row["folder"]
 
 
 def test_every_file_is_accepted_and_the_node_agrees_with_analyze(scanner_files, bench, pacs, monkeypatch):
@@ -54,7 +52,7 @@ def test_every_file_is_accepted_and_the_node_agrees_with_analyze(scanner_files, 
     result = run_cli("analyze", scanner_files, "--json", "--out", "reports")
     assert result.returncode == 0, result.stderr
     by_command = {line["study_uid"]: line["verdict"] for line in map(json.loads, result.stdout.splitlines())}
-    assert {record.outcome.study_uid: record.outcome.verdict for record in bench.wait().records} == by_command
+    assert {record.study_uid: record.verdict for record in bench.wait().records} == by_command
 
     names = {str(pydicom.dcmread(path).PatientName) for path in scanner_files.glob("enc-charsets/*/*")}
     assert names <= {str(report.PatientName) for report in pacs.reports}
@@ -68,3 +66,8 @@ def test_the_finding_lies_on_the_published_segmentation(scanner_files):
     center_mm = theirs.map_indices_to_reference(np.argwhere(theirs.array).mean(0, keepdims=True))
     (index,) = outlined.map_reference_to_indices(center_mm, round_output=True, check_bounds=True)
     assert outlined.array[tuple(index)] == 1
+
+
+def test_a_siemens_exam_with_a_field_map_gets_its_negative(scanner_files, bench):
+    exam = [path.read_bytes() for path in scanner_files.glob("normal-siemens-xa30-enhanced/*/*")]
+    assert bench.receive(exam).wait().result.verdict == "no_tumor_detected"

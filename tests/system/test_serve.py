@@ -3,13 +3,18 @@
 import json
 import os
 import re
+import resource
 import signal
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import psutil
 import pytest
+import requests
 
-from pacs_node.spool.layout import Spool
+from pacs_node.database.overview import problems
+from pacs_node.spool.entries import study_key
+from tests.bench import is_idle, stored_in
 from tests.peers import PACS_NODE, connect, contexts_for, free_port, node_process, program, push, run_cli, wait_for
 from tests.studies import healthy, tumor
 
@@ -27,13 +32,19 @@ def serve(tmp_path, port, pacs):
         f'port = {port}\ndata_dir = "data"\nquiet_seconds = 1\ndestinations = ["{pacs.address}"]\n'
         "[delivery]\nfirst_retry_seconds = 0.2\nlongest_retry_seconds = 1\n"
     )
-    return lambda **options: node_process(tmp_path / "node.log", "serve", **options)
+    return lambda *flags, **options: node_process(tmp_path / "node.log", "serve", *flags, **options)
 
 
 def analysis_child(node):
     children = psutil.Process(node.pid).children()
     with suppress(psutil.NoSuchProcess):  # one that was just killed
         return next((child for child in children if "spawn_main" in " ".join(child.cmdline())), None)
+
+
+def running_studies(data):
+    with closing(sqlite3.connect(data / "queue.sqlite")) as queue:
+        query = "select deduplication_id from workflow_status where status = 'PENDING' and queue_name = 'studies'"
+        return [key for (key,) in queue.execute(query)]
 
 
 def test_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, tmp_path):
@@ -44,13 +55,14 @@ def test_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, t
         child = analysis_child(node)
         child.suspend()  # so that the next study's job is caught running
         assert set(push(port, healthy("Running"))) == {0}
-        wait_for(lambda: any(lock.name.startswith("work") for lock in (tmp_path / "data/locks").iterdir()))
+        wait_for(lambda: running_studies(tmp_path / "data") == [study_key(healthy("Running")[0].StudyInstanceUID)])
         node.kill()
         child.resume()
         wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     pacs.start()
     with serve():
-        wait_for(lambda: len(pacs.received) >= 3 and not list((tmp_path / "data/outbox").iterdir()))
+        wait_for(lambda: len(pacs.received) >= 3 and is_idle(stored_in(tmp_path / "data")))
+        assert "Taking over" in (tmp_path / "node.log").read_text()
         assert "2 delivered" in run_cli("status").stdout
         assert sorted(pacs.headlines) == ["No tumor detected", "Tumor suspected"]
 
@@ -59,15 +71,17 @@ def test_kill_9_with_the_pacs_off_loses_and_doubles_nothing(serve, port, pacs, t
         wait_for(lambda: len(pacs.reports) == 3)
         assert pacs.reports[2] == pacs.reports[0]
         assert json.loads(run_cli("status", study).stdout)["outcome"]["study_uid"] == study
+        second = run_cli("serve", "--port", free_port(), "--send-to", "OTHER@127.0.0.1:1")
+        assert second.returncode == 1 and "other settings: destinations" in second.stderr
         assert run_cli("forget", study).returncode == 0
         assert "no study" in run_cli("resend", study).stderr
 
 
 def test_the_analysis_process_comes_back_and_sigterm_drains(serve, port, pacs, tmp_path):
     with serve() as node:
-        spool, first = Spool(tmp_path / "data"), analysis_child(node)
+        store, first = stored_in(tmp_path / "data"), analysis_child(node)
         first.kill()
-        wait_for(lambda: analysis_child(node) not in (first, None) and spool.ready_workers())
+        wait_for(lambda: analysis_child(node) not in (first, None) and not problems(store))
         push(port, healthy())
         assert wait_for(lambda: pacs.headlines) == ["No tumor detected"]
 
@@ -76,7 +90,7 @@ def test_the_analysis_process_comes_back_and_sigterm_drains(serve, port, pacs, t
             node.send_signal(signal.SIGTERM)
             assert {association.send_c_store(image).get("Status") for image in images} == {0}
         assert node.wait(60) == 0
-    assert len(list(spool.root.glob("i*/*/*.dcm"))) == 36 + 25
+    assert len(list(store.spool.root.glob("i*/*/*.dcm"))) == 36 + 25
     assert "Traceback" not in (tmp_path / "node.log").read_text()
 
 
@@ -115,3 +129,39 @@ def test_a_whole_run_reaches_only_its_peers_and_leaks_no_patient_data(serve, por
     for path in (tmp_path / "node.log", *data.glob("queue.sqlite*"), *data.glob("audit/*")):
         assert not re.search(rb"(?i)planted|19510203", path.read_bytes()), path
     assert [path for path in (data, *data.rglob("*")) if path.stat().st_mode & 0o077] == []
+
+
+def test_a_job_that_a_full_disk_stops_goes_on_by_itself(serve, port, pacs, tmp_path):
+    """No file of the node can grow, its log and both databases included."""
+    with serve() as node:
+        child, data = analysis_child(node), tmp_path / "data"
+        child.suspend()
+        push(port, healthy())
+        wait_for(lambda: running_studies(data))
+        resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        child.resume()
+        store = stored_in(data)
+        wait_for(lambda: problems(store))
+        assert pacs.received == []
+        resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert wait_for(lambda: pacs.headlines) == ["No tumor detected"]
+        wait_for(lambda: not problems(store))
+
+
+def test_with_a_device_that_cannot_run_the_networks_studies_wait_and_health_fails(
+    serve, port, pacs, fragile_bundle, monkeypatch
+):
+    monkeypatch.setenv("PACS_NODE_CONSOLE__PORT", str(console := free_port()))
+    fault = fragile_bundle / "scripts/fault"
+    fault.write_text("CUDA error: no kernel image is available")
+
+    def health():
+        return requests.get(f"http://127.0.0.1:{console}/health", timeout=30)
+
+    with serve("--bundle", fragile_bundle, ready="cannot run on the device"):
+        push(port, healthy())
+        wait_for(lambda: "no kernel image" in health().text)
+        assert (health().status_code, pacs.received) == (503, [])
+        fault.unlink()
+        assert wait_for(lambda: pacs.headlines) == ["No tumor detected"]
+        wait_for(lambda: health().ok)

@@ -19,8 +19,7 @@ test_entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", 
 classes: {_target_: scripts.papers.pictures.class_list, entries: "@entries", train_splits: "@train_splits"}
 reader: {_target_: scripts.papers.pictures.PictureReader, classes: "@classes", pixels: "@pixels", preprocessing: "@preprocessing"}
 paper_network: {_target_: scripts.training.weights.load_matching, network: "@network_def", weights: "@weights"}
-guided_network: {_target_: scripts.papers.loss.MaskGuided, _disabled_: $not @guided, network: "@paper_network", classes: $len(@classes)}
-loaded_network: $@guided_network or @paper_network
+loaded_network: {_target_: scripts.papers.loss.with_guidance, network: "@paper_network", classes: $len(@classes), guided: "@guided"}
 loss: {_target_: scripts.papers.loss.PictureLoss, label_smoothing: "@label_smoothing"}
 
 train::dataset: $@reader.read(@train::entries)

@@ -3,22 +3,38 @@
 import numpy as np
 
 from ..labels import CONTENT_CLASSES, NOT_BRAIN, NOT_STRUCTURAL, STRUCTURAL_SEQUENCES
-from ..volumes.volume import Floats, Volume
-from .results import Assessment
+from ..results import Assessment
+from ..transforms.framing import Head, Z
+from ..volumes.volume import Floats, UnusableImageError, Volume
 
 MIN_GRAY_LEVELS = 16
 SMALL_FIELD_MM = 150.0
 THIN_SLAB_MM = 60.0
 ECHO_PLANAR_PIXEL_MM = 1.7
+COARSE_PIXEL_MM = 2.6
+MIN_FIELD_MM, MAX_FIELD_MM = 70.0, 550.0
+MAX_HEAD_MM = 320.0
 CLEAR_CONTRAST = 0.65
 SURELY = 0.85
 
 
-def refuse_mask(volume: Volume) -> Assessment | None:
+def refuse_unseen(volume: Volume) -> Assessment | None:
+    """What needs no network to be ruled out."""
+    field_mm = max(np.multiply(volume.pixels.shape[1:], volume.spacing_mm))
+    if min(volume.spacing_mm) >= COARSE_PIXEL_MM and field_mm <= MAX_FIELD_MM:
+        return Assessment(reason=f"not structural: its pixels are {min(volume.spacing_mm):.1f} mm wide")
     sample = volume.pixels[:: max(1, len(volume.pixels) // 16), ::3, ::3]
     if 1 < len(np.unique(sample)) < MIN_GRAY_LEVELS:
         return Assessment(reason="a mask or label image, not structural")
     return None
+
+
+def check_size(volume: Volume, head: Head) -> None:
+    """Refuse a brain of a size that none has. Its spacing is wrong, and so every measurement would be."""
+    spans_mm = np.ptp(head.bounds_mm, axis=1)
+    field_mm = max(np.multiply(volume.pixels.shape[1:], volume.spacing_mm))
+    if spans_mm[:Z].max() > MAX_HEAD_MM or spans_mm[Z] > MAX_FIELD_MM or field_mm < MIN_FIELD_MM:
+        raise UnusableImageError(f"by its spacing, the head would be {spans_mm.max():.0f} mm long")
 
 
 def is_small_field(volume: Volume) -> bool:
@@ -27,30 +43,34 @@ def is_small_field(volume: Volume) -> bool:
     return bool(spans_mm[0][1] < THIN_SLAB_MM or max(spans_mm[1][1], spans_mm[2][1]) < SMALL_FIELD_MM)
 
 
-def content_shares(content: Floats) -> Floats:
+def content_fractions(content: Floats) -> Floats:
     """The mean over the half of the slices that look most like brain. A head series also shows neck and air."""
     brain = 1 - content[:, CONTENT_CLASSES.index(NOT_BRAIN)]
     return content[np.argsort(-brain)[: (len(content) + 1) // 2]].mean(0)
 
 
-def refuse_content(volume: Volume, shares: Floats, brain_from: float) -> Assessment | None:
-    if shares[: len(STRUCTURAL_SEQUENCES)].sum() >= brain_from:
+def brain_probability(fractions: Floats) -> float:
+    return float(fractions[: len(STRUCTURAL_SEQUENCES)].sum())
+
+
+def refuse_content(volume: Volume, fractions: Floats, brain_threshold: float) -> Assessment | None:
+    """The assessment of a volume in which the detector sees no structural brain."""
+    if brain_probability(fractions) >= brain_threshold:
         return None
-    not_brain, not_structural = (shares[CONTENT_CLASSES.index(name)] for name in (NOT_BRAIN, NOT_STRUCTURAL))
+    not_brain, not_structural = (fractions[CONTENT_CLASSES.index(name)] for name in (NOT_BRAIN, NOT_STRUCTURAL))
     if not_structural > not_brain:
-        coarse = min(volume.spacing_mm) >= ECHO_PLANAR_PIXEL_MM
-        return Assessment(reason="not structural, judging by the pixels", bars_negative=not coarse)
-    x, y, z = sum(axis.direction * axis.coordinates_mm.mean() for axis in volume.axes).tolist()  # type: ignore[union-attr]
+        coarse = ECHO_PLANAR_PIXEL_MM <= min(volume.spacing_mm) < COARSE_PIXEL_MM
+        return Assessment(reason="not structural, judging by the pixels", precludes_negative=not coarse)
     return Assessment(
         reason="not a brain, judging by the pixels",
-        bars_negative=True,
+        precludes_negative=True,
         out_of_scope=bool(not_brain >= SURELY),
-        center_mm=(x, y, z),
+        center_mm=volume.center_mm,
     )
 
 
-def sequence_of(shares: Floats) -> str:
+def sequence_of(fractions: Floats) -> str:
     """Contrast is claimed only where it is clear: a negative says so, and a type rests on it."""
-    t1, t1c, t2, flair = shares[: len(STRUCTURAL_SEQUENCES)]
+    t1, t1c, t2, flair = fractions[: len(STRUCTURAL_SEQUENCES)]
     weighted = "T1c" if t1c >= CLEAR_CONTRAST * (t1 + t1c) else "T1"
     return max((t1 + t1c, weighted), (t2, "T2"), (flair, "FLAIR"))[1]

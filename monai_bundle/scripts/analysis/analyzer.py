@@ -1,24 +1,19 @@
-"""The one path from a volume to a result, behind the bundle's CLI, its evaluation and the node."""
+"""From a volume to its assessment, with the networks."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any
 
-from pydantic import TypeAdapter
-
+from ..pipeline.findings import build_finding
+from ..results import Assessment, Finding, Kind
 from ..transforms.framing import Z
-from ..volumes.volume import Skipped, UnusableImageError, Volume, lost
+from ..volumes.volume import UnusableImageError, Volume, lost
 from . import admission, coverage, outlines
 from .calibration import Calibration
 from .midline import Midline
-from .networks import Naming, Networks, Scan
+from .networks import Classification, DetectorOutput, Networks
 from .regions import Region, find_regions
-from .results import Assessment, Candidate, Status
-from .verdict import conclude
 
 BRAIN_CENTER_DEPTH_MM = 75.0
-ASSESSMENT = TypeAdapter(Assessment)
 
 
 class Analyzer:
@@ -26,86 +21,74 @@ class Analyzer:
         self.networks = networks
         self.calibration = calibration
 
-    def assess(self, volume: Volume | Skipped) -> Assessment:
-        if isinstance(volume, Skipped):
-            return Assessment(**asdict(volume))
+    def __call__(self, volume: Volume) -> Assessment:
+        """Whether a volume is a structural brain series, how much of the brain it shows, and its lesions."""
         try:
-            return admission.refuse_mask(volume) or self.assess_scan(volume, self.networks.scan(volume))
+            return admission.refuse_unseen(volume) or self._assess(volume, self.networks.detect(volume))
         except UnusableImageError as error:
-            return self.assess(lost(error))
+            return Assessment(**asdict(lost(error)))
 
-    def assess_scan(self, volume: Volume, scan: Scan) -> Assessment:
-        shares = admission.content_shares(scan.content)
-        if refusal := admission.refuse_content(volume, shares, self.calibration.brain_from):
+    def _assess(self, volume: Volume, output: DetectorOutput) -> Assessment:
+        fractions = admission.content_fractions(output.content)
+        if refusal := admission.refuse_content(volume, fractions, self.calibration.brain_threshold):
             return refusal
-        sequence = admission.sequence_of(shares)
-        score, candidates = self.find(volume, scan, sequence)
+        head = output.head
+        admission.check_size(volume, head)
+        sequence = admission.sequence_of(fractions)
+        score, findings = self._find(volume, output, sequence)
         gaps, dense = coverage.describe_gaps(volume)
-        whole, small = coverage.shows_whole_brain(scan.head), admission.is_small_field(volume)
+        whole, small = coverage.shows_whole_brain(head), admission.is_small_field(volume)
         extent = "a small field, in which small lesions are not assessed" if small else "covers only part of the brain"
-        center_mm = scan.head.bounds_mm.mean(1)
-        center_mm[Z] = max(center_mm[Z], scan.head.bounds_mm[Z, 1] - BRAIN_CENTER_DEPTH_MM)
-        x, y, z = (center_mm @ [axis.direction for axis in scan.head.axes]).tolist()
+        center_mm = head.bounds_mm.mean(1)
+        center_mm[Z] = max(center_mm[Z], head.bounds_mm[Z, 1] - BRAIN_CENTER_DEPTH_MM)
         return Assessment(
             used=True,
             reason=", ".join(filter(None, (None if whole and not small else extent, gaps))) or None,
-            bars_negative=small,
-            center_mm=(x, y, z),
+            precludes_negative=small,
+            center_mm=(center_mm @ [axis.direction for axis in head.axes]).tolist(),
+            brain_probability=admission.brain_probability(fractions),
             sequence=sequence,
             covers_brain=whole and dense,
             score=score,
-            candidates=candidates,
+            findings=findings,
             known_types=len(self.networks.classes.tumor_types),
         )
 
-    def judge(self, scan: Scan, region: Region) -> tuple[float, Status | None, Naming | None]:
-        """A region's score, its status unless it is dismissed, and the classifier's opinion if that was asked."""
+    def judge(self, output: DetectorOutput, region: Region) -> tuple[float, Kind | None, Classification | None]:
+        """A region's score, its kind unless it is dismissed, and the classifier's opinion if that was asked."""
         limits = self.calibration
         score = limits.score(region.peak)
-        if score < limits.doubtful_from:
+        if score < limits.doubtful_threshold:
             return score, None, None
-        naming = self.networks.name(scan, region)
-        vetoed = naming.no_tumor >= limits.veto_from
-        if score < limits.suspected_from:
-            return score, None if vetoed else "doubtful", naming
+        classification = self.networks.classify(output, region)
+        vetoed = classification.no_tumor >= limits.veto_threshold
+        if score < limits.suspected_threshold:
+            return score, None if vetoed else "doubtful", classification
         # The classifier knows no metastasis, so it cannot clear a strong detection.
-        return score, "vetoed" if vetoed else "suspected", naming
+        return score, "unlike_tumor" if vetoed else "suspected", classification
 
-    def find(self, volume: Volume, scan: Scan, sequence: str) -> tuple[float, tuple[Candidate, ...]]:
-        """The volume's score, and its candidates."""
-        judged = [(region, *self.judge(scan, region)) for region in find_regions(scan.logits)]
-        midline = cache(lambda: Midline(scan.head))
-        candidates = []
-        for region, score, status, naming in judged:
-            if not status or not naming:
+    def _find(self, volume: Volume, output: DetectorOutput, sequence: str) -> tuple[float, tuple[Finding, ...]]:
+        """The volume's score, and its findings."""
+        midline = cache(lambda: Midline(output.head))
+        is_typed = sequence in self.networks.classes.typed_sequences
+        scores, findings = [], []
+        for region in find_regions(output.logits):
+            score, kind, classification = self.judge(output, region)
+            scores.append(score)
+            lesion = outlines.trace(region, output.logits, output.view, output.head) if kind else None
+            if not (kind and classification and lesion):
                 continue
-            traced = outlines.trace(region, scan.logits, scan.view, scan.head, volume)
-            if not traced:  # it lies in the margin around the images
-                continue
-            center_mm, size_mm = outlines.measure(traced, volume)
-            candidates.append(
-                Candidate(
-                    score=score,
-                    status=status,
-                    tumor_type=naming.tumor_type if sequence in self.networks.classes.typed_sequences else None,
-                    side=midline().side(outlines.region_points(region, scan.view)),
-                    size_mm=round(size_mm, 1),
-                    center_mm=tuple(center_mm.round(1).tolist()),
-                    box=outlines.box_of(traced[0]),
-                    outlines=traced,
+            points_mm = outlines.region_points(region, output.view)
+            has_sides = volume.has_orientation and midline().is_upright
+            findings.append(
+                build_finding(
+                    volume,
+                    lesion,
+                    kind,
+                    score,
+                    tumor_type=classification.tumor_type if is_typed else None,
+                    side=midline().side(points_mm) if has_sides else None,
+                    place_in_head_mm=midline().place(points_mm) if has_sides else None,
                 )
             )
-        return max(score for _, score, _, _ in judged), tuple(candidates)
-
-
-class PlainAnalyzer:
-    """The analyzer as the node calls it: arrays and plain values in and out, and no class of this bundle."""
-
-    def __init__(self, analyzer: Analyzer) -> None:
-        self.analyzer = analyzer
-
-    def assess(self, volume: Mapping[str, Any]) -> dict[str, Any]:
-        return ASSESSMENT.dump_python(self.analyzer.assess(Volume(**volume)))
-
-    def conclude(self, assessments: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        return asdict(conclude([ASSESSMENT.validate_python(one) for one in assessments]))
+        return max(scores), tuple(findings)

@@ -14,13 +14,13 @@ class Calibration:
     slope: float
     intercept: float
     """A lesion's score is the sigmoid of ``slope * evidence + intercept``."""
-    suspected_from: float
-    doubtful_from: float
+    suspected_threshold: float
+    doubtful_threshold: float
     """Scores between the two thresholds give "indeterminate"."""
-    veto_from: float = 0.9
+    veto_threshold: float = 0.9
     """The classifier's probability of "no tumor" at which it overrules a detection."""
-    brain_from: float = 0.6
-    """The share of probability that must say "structural brain" for a volume to be used."""
+    brain_threshold: float = 0.6
+    """The probability of a structural brain that is needed for a volume to be used."""
 
     def score(self, evidence: float) -> float:
         return float(expit(self.slope * evidence + self.intercept))
@@ -29,4 +29,5 @@ class Calibration:
 def read_calibration(path: str) -> Calibration:
     if not Path(path).exists():
         raise InputError(f"There is no {path}. Calibrate the bundle: see docs/training.md in it.")
-    return TypeAdapter(Calibration).validate_json(Path(path).read_bytes())
+    # Training may pass on the calibration of a bundle with analyzer_api 1, whose thresholds' names end in "_from".
+    return TypeAdapter(Calibration).validate_json(Path(path).read_bytes().replace(b'_from"', b'_threshold"'))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import DeviceError
 from ..hardware import keep_freed_memory
 from ..labels import TUMOR_TYPES, TYPE_MAPS
 from ..networks.deployed import BrainTumorNet
@@ -18,12 +19,12 @@ from .runtime import make_runner
 FINE_SLICES_MM = 2.05
 MIN_RESLICED_SPAN_MM = 100.0
 CHUNK_SLICES = 16
-NAMING_SLICES = 3
+CLASSIFIED_SLICES = 3
 SECOND_LOOK_LOGIT = -3.0
 
 
 @dataclass(frozen=True)
-class Scan:
+class DetectorOutput:
     """The detector's view of a volume."""
 
     head: Head
@@ -37,7 +38,9 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class Naming:
+class Classification:
+    """The classifier's most likely type, and its probability that a region is no tumor."""
+
     tumor_type: str
     no_tumor: float
 
@@ -51,7 +54,17 @@ class Networks:
         self.classifier = make_runner(network.classifier, (3, CROP_PIXELS, CROP_PIXELS), device, runtime)
         self.detector_input, self.classifier_input = DetectorInput(), ClassifierInput()
 
-    def scan(self, volume: Volume) -> Scan:
+    def try_both(self) -> str:
+        """Run each network once, so that a device that cannot shows before any study. Returns the device's name."""
+        outputs = [
+            *self.detector(torch.zeros(1, 2, VIEW_PIXELS, VIEW_PIXELS)),
+            *self.classifier(torch.zeros(1, 3, CROP_PIXELS, CROP_PIXELS)),
+        ]
+        if not all(output.isfinite().all() for output in outputs):
+            raise DeviceError(f"The networks give no valid number on {self.device}.")
+        return f"{self.device} ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else "cpu"
+
+    def detect(self, volume: Volume) -> DetectorOutput:
         """A finely sliced head is always cut axially, so that the plane of its acquisition does not matter."""
         head, axis = find_head(volume, self.device), volume.normal_axis
         fine = head.axes[axis].spacing_mm < FINE_SLICES_MM and np.ptp(head.bounds_mm[axis]) > MIN_RESLICED_SPAN_MM
@@ -66,18 +79,18 @@ class Networks:
         _check_finite(maps, content)
         fine_logits = fine_maps(maps).numpy()
         logits = blend_slices(fine_logits[:, 0], view.coordinates_mm[0])
-        return Scan(head, view, slices, logits, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy())
+        return DetectorOutput(head, view, slices, logits, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy())
 
-    def name(self, scan: Scan, region: Region) -> Naming:
+    def classify(self, output: DetectorOutput, region: Region) -> Classification:
         """MPFAN's opinion of a region's largest sections, each also mirrored, with the detector's own as a prior."""
-        indices, boxes = best_sections(region, scan.logits, NAMING_SLICES)
-        crops = self.classifier_input(scan.slices[indices], boxes.to(self.device))
+        indices, boxes = best_sections(region, output.logits, CLASSIFIED_SLICES)
+        crops = self.classifier_input(output.slices[indices], boxes.to(self.device))
         (logits,) = self.classifier(torch.cat([crops, crops.flip(-1)]))
         _check_finite(logits)
         names, types = self.classes.tumor_types, logits[:, :-1].mean(0).numpy()
         if set(names) <= set(TUMOR_TYPES):  # or the prior would favor the types that the detector has maps for
-            types += [scan.type_logits[:, TUMOR_TYPES.index(name)][region.cells].mean() for name in names]
-        return Naming(names[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
+            types += [output.type_logits[:, TUMOR_TYPES.index(name)][region.cells].mean() for name in names]
+        return Classification(names[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
 
 
 def _check_finite(*outputs: Tensor) -> None:

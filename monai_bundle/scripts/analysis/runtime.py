@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,7 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
-from ..errors import InputError
+from ..errors import DeviceError, InputError
 from ..hardware import has_fast_bf16
 
 RUNTIMES = ("auto", "openvino", "graphs", "torch", "plain")
@@ -32,6 +33,18 @@ def make_runner(network: nn.Module, shape: tuple[int, ...], device: torch.device
     """``auto`` is ``openvino`` on a CPU and ``graphs`` on a GPU. ``plain`` is untuned fp32, the reference."""
     if runtime not in RUNTIMES:
         raise InputError(f"The runtime '{runtime}' is unknown. Use one of {', '.join(RUNTIMES)}.")
+    runner = _choose_runner(network, shape, device, runtime)
+
+    def run(images: Tensor) -> list[Tensor]:
+        try:
+            return runner(images)
+        except RuntimeError as error:
+            raise DeviceError(f"A network cannot run on {device}: {str(error).partition(chr(10))[0]}") from error
+
+    return run
+
+
+def _choose_runner(network: nn.Module, shape: tuple[int, ...], device: torch.device, runtime: str) -> Runner:
     if runtime == "openvino" or (runtime == "auto" and device.type == "cpu"):
         return OpenVinoRunner(network, shape)
     if runtime in ("torch", "plain"):
@@ -152,12 +165,19 @@ def _converted(ov: ModuleType, network: nn.Module, shape: tuple[int, ...]) -> An
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("networks/*.py")))
     key = hashlib.sha256(weights.getvalue() + sources + f"{shape} {ov.__version__}".encode()).hexdigest()
     folder = user_cache_path("brain-tumor-bundle") / key[:32]
-    with suppress(RuntimeError):
-        return ov.Core().read_model(folder / "model.xml")
+    with suppress(OSError, RuntimeError):
+        if (folder / "sha256").read_bytes() == _cache_digest(folder):
+            return ov.Core().read_model(folder / "model.xml")
+    shutil.rmtree(folder, ignore_errors=True)  # a damaged one
     model = ov.convert_model(network, example_input=torch.zeros(shape), input=list(shape))
     with suppress(OSError, RuntimeError):  # a cache that cannot be written, or that another process just filled
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as scratch:
             ov.save_model(model, Path(scratch, "new", "model.xml"), compress_to_fp16=False)
+            Path(scratch, "new", "sha256").write_bytes(_cache_digest(Path(scratch, "new")))
             Path(scratch, "new").rename(folder)
     return model
+
+
+def _cache_digest(folder: Path) -> bytes:
+    return hashlib.sha256((folder / "model.xml").read_bytes() + (folder / "model.bin").read_bytes()).digest()

@@ -128,13 +128,9 @@ def _file(source: Path, path: Path, mask: Path | None, study: str) -> Found:
 
 def _dicom(source: Path, series: DicomSeries, segments: Collection[str]) -> Found:
     folder = Path(os.path.commonpath([path.parent for path in series.files]))
-    patient, study = text(series.front, "PatientID"), text(series.front, "StudyInstanceUID")
+    patient, study = text(series.header, "PatientID"), text(series.header, "StudyInstanceUID")
     entry = Entry(folder, "", "", patient or study, study, series=series.key, dicom_files=series.files)
-    drawn = {
-        path: header
-        for path, header in series.segmentations.items()
-        if not text(header, "SeriesDescription").startswith("AI research")  # the node's own, back from the PACS
-    }
+    drawn = series.segmentations
     tumors = {path: found for path, h in drawn.items() if (found := tumor_segments(h, segments) or tumor_segments(h))}
     if len(tumors) > 1:
         raise InputError(
@@ -147,4 +143,4 @@ def _dicom(source: Path, series: DicomSeries, segments: Collection[str]) -> Foun
         )
     for path, found in tumors.items():
         entry = replace(entry, mask=path, segments=tuple(found.values()))
-    return Found(entry, folder.relative_to(source).parts, (patient, study, text(series.front, "AccessionNumber")))
+    return Found(entry, folder.relative_to(source).parts, (patient, study, text(series.header, "AccessionNumber")))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..labels import NO_TUMOR, NOT_BRAIN, UNTYPED_TUMOR
+from ..results import LOST
+from ..volumes.background import restore_background
 from ..volumes.files import is_picture, read_image_file
 from ..volumes.series import read_series
 from ..volumes.volume import Skipped, UnusableImageError, Volume
@@ -30,6 +32,8 @@ class Entry:
     dicom_files: tuple[Path, ...] = ()
     other_mask: Path | None = None
     """Outlines lesions that are no tumor, such as strokes and plaques."""
+    parts: Path | None = None
+    """Labels a tumor's parts on the image's own grid: 1 necrotic core, 2 edema, 3 enhancing."""
 
     @property
     def has_tumor(self) -> bool:
@@ -45,11 +49,13 @@ class Entry:
 
     def read(self) -> tuple[Volume, Mask | None]:
         """The image, and its mask on the same grid. Of a DICOM series with several stacks, the longest."""
-        with naming(self.image):
+        with blaming(self.image):
             volume = _longest(list(read_series(self.dicom_files))) if self.dicom_files else read_image_file(self.image)
+        if not self.is_picture:
+            volume = restore_background(volume)
         if not self.mask:
             return volume, None
-        with naming(self.mask):
+        with blaming(self.mask):
             mask = read_mask(self.mask, volume, self.segments)
             if mask.any() and not self.has_tumor:
                 raise UnusableImageError(f"it outlines a tumor, but {self.image} is labeled {self.label}")
@@ -58,12 +64,13 @@ class Entry:
     def read_other_mask(self, volume: Volume) -> Mask | None:
         if not self.other_mask:
             return None
-        with naming(self.other_mask):
+        with blaming(self.other_mask):
             return read_mask(self.other_mask, volume)
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
+    """Turn an image that cannot be used into an error that names its file."""
     try:
         yield
     except UnusableImageError as error:
@@ -73,12 +80,13 @@ def naming(path: Path) -> Iterator[None]:
 def _longest(parts: Sequence[Volume | Skipped]) -> Volume:
     skipped = [part for part in parts if isinstance(part, Skipped)]
     volumes = [part for part in parts if isinstance(part, Volume)]
-    if faults := [part for part in skipped if part.bars_negative or not volumes]:
-        raise UnusableImageError(faults[0].reason.removeprefix("could not be used: "))
+    if faults := [part for part in skipped if part.precludes_negative or not volumes]:
+        raise UnusableImageError(faults[0].reason.removeprefix(LOST))
     return max(volumes, key=lambda volume: len(volume.pixels))
 
 
 def of_splits(entries: Sequence[Entry], splits: Collection[str] | str, required: bool = True) -> list[Entry]:
+    """The entries of the named splits."""
     names = [splits] if isinstance(splits, str) else splits
     chosen = [entry for entry in entries if entry.split in names]
     if required and not chosen:

@@ -41,7 +41,7 @@ def read_manifests(
 
 def _read(path: Path, split_column: str, named: bool) -> Iterator[Entry]:
     columns: dict[str, Sequence[str]] = dict.fromkeys(
-        (*WRITTEN_COLUMNS, split_column, "group", "source", "origin", "skull", "other_mask"), ()
+        (*WRITTEN_COLUMNS, split_column, "group", "source", "origin", "skull", "other_mask", "parts"), ()
     )
     found, rows = read_table(path, columns)
     if split_column != "split" and split_column not in found and not named:
@@ -91,6 +91,7 @@ def _entry(row: Row, folder: Path, split: str) -> Entry:
         image=read_path(row, "image", folder),
         mask=read_path(row, "mask", folder) if cells.get("mask") else None,
         other_mask=read_path(row, "other_mask", folder) if cells.get("other_mask") else None,
+        parts=read_path(row, "parts", folder) if cells.get("parts") else None,
         segments=tuple(filter(None, map(str.strip, cells.get("segments", "").split("\\")))),
         label=label,
         split=split,
@@ -107,12 +108,14 @@ def _dicom_entries(entry: Entry, row: Row, found: Sequence[DicomSeries]) -> Iter
     chosen = [series for series in found if row.cells.get("series", "") in ("", series.key)]
     if not chosen:
         raise InputError(f"{row.place}: {entry.image} holds no such structural MR series, and is no NIfTI or picture.")
-    if len({text(series.front, "StudyInstanceUID") for series in chosen}) > 1:
+    if len({text(series.header, "StudyInstanceUID") for series in chosen}) > 1:
         raise InputError(f"{row.place}: {entry.image} holds several studies. Give each a row.")
     if len(chosen) > 1 and (entry.mask or entry.sequence):
         raise InputError(f"{row.place}: {entry.image} holds several series. Name the one meant under 'series'.")
     for series in chosen:
-        subject = row.cells.get("subject") or row.cells.get("group") or text(series.front, "PatientID") or entry.subject
+        subject = (
+            row.cells.get("subject") or row.cells.get("group") or text(series.header, "PatientID") or entry.subject
+        )
         yield replace(entry, subject=subject, series=series.key, dicom_files=series.files)
 
 

@@ -2,19 +2,18 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset
 
-from ..volumes.elements import items, number, text
+from ..volumes.elements import integer, items, text
 from ..volumes.files import is_picture, is_volume_file, read_image_file
-from ..volumes.instances import describe_frames
+from ..volumes.identity import is_own
 from ..volumes.limits import check_geometry
-from ..volumes.opening import read_header
-from ..volumes.volume import UnusableImageError, Volume
+from ..volumes.volume import UnusableImageError, Volume, regular_volume
 from .vocabulary import FURTHER_TYPES, plain
 
 Mask = NDArray[np.bool_]
@@ -26,12 +25,14 @@ TUMOR_WORDS = re.compile(
         ]
     )
 )
-DENYING_WORDS = re.compile(r"\b(no|non|not|without)[ _-]?(tumou?r|neoplas|lesion)|cavity|resect|ai research")
-"""The last is how the node labels its own segmentations, which come back among a PACS's exports."""
+DENYING_WORDS = re.compile(r"\b(no|non|not|without)[ _-]?(tumou?r|neoplas|lesion)|cavity|resect")
+UNEVEN_SLICES = 0.25
+"""How far a segmentation's frame may lie off its even grid, as a fraction of the distance between slices."""
 SAME_PLACE_MM = 0.05
 
 
 def read_mask(path: Path, image: Volume, segments: Collection[str] = ()) -> Mask:
+    """A mask on the grid of ``image``. ``segments`` names the tumor segments of a DICOM SEG."""
     if not (is_picture(path) or is_volume_file(path)):
         return _placed(_read_segmentation(path, segments), image)
     mask = read_image_file(path)
@@ -48,7 +49,7 @@ def _has_no_geometry(mask: Volume) -> bool:
     return mask.spacing_mm == (1, 1) and np.array_equal(np.abs(mask.positions_mm[:2]), [(0, 0, 0), (0, 0, 1)])
 
 
-def tumor_segments(header: Dataset, wanted: Collection[str] = ()) -> dict[float | None, str]:
+def tumor_segments(header: Dataset, wanted: Collection[str] = ()) -> dict[int, str]:
     """The number and label of each segment that is ``wanted`` or, if none is named, that calls itself tumor."""
     chosen = {}
     for segment in items(header, "SegmentSequence"):
@@ -60,48 +61,33 @@ def tumor_segments(header: Dataset, wanted: Collection[str] = ()) -> dict[float 
             if wanted
             else TUMOR_WORDS.search(words) and not DENYING_WORDS.search(words)
         ):
-            chosen[number(segment, "SegmentNumber")] = label
+            chosen[integer(segment, "SegmentNumber") or 0] = label
     return chosen
 
 
 def _read_segmentation(path: Path, wanted: Collection[str]) -> Volume:
-    """The frames that show tumor. Several may lie at one place."""
+    """The tumor segments, on the segmentation's own grid."""
+    import highdicom  # slow to load, and only this kind of mask needs it
+
     try:
-        header, place = read_header(path)
-        frames = describe_frames(path, header, place)
-        check_geometry((len(frames), *frames[0].shape), frames[0].spacing_mm or (0, 0))
-        pixels = pydicom.dcmread(path, force=True).pixel_array.reshape(len(frames), *frames[0].shape)
-        shared = items(header, "SharedFunctionalGroupsSequence")
-        groups = [[own, *shared] for own in items(header, "PerFrameFunctionalGroupsSequence")]
-        row_direction, column_direction = np.reshape(np.array(frames[0].orientation, float), (2, 3))
-        positions_mm = np.reshape(np.array([frame.position_mm for frame in frames], float), (-1, 3))
+        segmentation = highdicom.seg.segread(path, lazy_frame_retrieval=True)
+        if is_own(segmentation):
+            raise UnusableImageError("it is a result of this model, not a label")
+        if not (chosen := tumor_segments(segmentation, wanted)):
+            labels = [text(segment, "SegmentLabel") for segment in items(segmentation, "SegmentSequence")]
+            raise UnusableImageError(f"none of its segments {labels} is known to be tumor. Name them under 'segments'")
+        grid = segmentation.get_volume_geometry(rtol=UNEVEN_SLICES)
+        if grid is None:
+            raise UnusableImageError("its frames do not lie on one grid")
+        check_geometry(grid.spatial_shape, grid.spacing[1:])
+        segments = segmentation.get_volume(segment_numbers=list(chosen), rtol=UNEVEN_SLICES)
+    except UnusableImageError:
+        raise
     except Exception as error:  # pydicom has no one type for a broken file
         raise UnusableImageError("not a readable NIfTI, NRRD, picture or DICOM SEG with positions") from error
-    if not (chosen := tumor_segments(header, wanted)):
-        labels = [text(segment, "SegmentLabel") for segment in items(header, "SegmentSequence")]
-        raise UnusableImageError(f"none of its segments {labels} is known to be tumor. Name them under 'segments'")
-    if text(header, "SegmentationType") == "LABELMAP":
-        tumor = np.isin(pixels, np.array(list(chosen)))
-    else:
-        shown = np.array([_segment_number(frame_groups) in chosen for frame_groups in groups])
-        tumor = (pixels > (number(header, "MaximumFractionalValue") or 0) / 2) & shown[:, None, None]
-    assert frames[0].spacing_mm
-    unnamed, (between_rows, between_columns) = (None,) * len(frames), frames[0].spacing_mm
-    return Volume(
-        tumor.astype(np.float32),
-        positions_mm,
-        row_direction,
-        column_direction,
-        (between_rows, between_columns),
-        unnamed,
-        unnamed,
-        declared_spacing_mm=frames[0].declared_spacing_mm or 1.0,
-    )
-
-
-def _segment_number(groups: list[Dataset]) -> float | None:
-    named = (item for group in groups for item in items(group, "SegmentIdentificationSequence"))
-    return next((number(item, "ReferencedSegmentNumber") for item in named), None)
+    tumor = np.asarray(segments.array.max(-1) > 0.5, np.uint8)
+    volume = regular_volume(tumor, segments.spacing, segments.direction.T, np.array(segments.position))
+    return replace(volume, declared_spacing_mm=segments.spacing[0])
 
 
 def _placed(mask: Volume, image: Volume) -> Mask:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from charset_normalizer import from_bytes
 from defusedcsv import csv as safe_csv
 
 from ..errors import InputError
+from ..text_files import decode_text
 from .vocabulary import plain
 
 SEPARATORS = ",;\t"
@@ -32,7 +32,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]]) -> tuple[set[st
         raise InputError(f"The table {path} cannot be read: {error.strerror}.") from None
     if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet's own format. Save it as CSV.")
-    text = str(from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
+    text = decode_text(content) or ""
     lines = _lines(path, text, {plain(name) for column, others in columns.items() for name in (column, *others)})
     header = [plain(name) for name in next(lines, ("", []))[1]]
     found = {}

@@ -23,22 +23,22 @@ logger = logging.getLogger(__name__)
 
 def uncalibrated() -> Calibration:
     """Scores are the detector's own probabilities, and nothing is named."""
-    return Calibration(slope=1, intercept=0, suspected_from=2, doubtful_from=2)
+    return Calibration(slope=1, intercept=0, suspected_threshold=2, doubtful_threshold=2)
 
 
 def calibrate(
-    measures: Measures, path: str, cleared_share: float = 0.95, unsuspected_share: float = 0.98
+    measures: Measures, path: str, cleared_fraction: float = 0.95, unsuspected_fraction: float = 0.98
 ) -> Calibration:
     """``measures`` come from an ``uncalibrated`` analyzer.
 
-    The negatives are tumor-free series, their disturbed copies, and the lesion-free parts of tumor series, which are
-    the only negatives from the same scanners. The thresholds leave the given shares of them below, each kind of
+    The negatives are tumor-free series, their perturbed copies, and the lesion-free parts of tumor series, which are
+    the only negatives from the same scanners. The thresholds leave the given fractions of them below, each kind of
     negative weighing the same. The score is a logistic fit with both classes weighing the same.
     """
     series = [one for one in measures.series if one.assessment.used]
-    tumors = [a.score for s in series if s.entry.has_tumor for a in (s.assessment, *s.disturbed.values()) if a.used]
+    tumors = [a.score for s in series if s.entry.has_tumor for a in (s.assessment, *s.perturbed.values()) if a.used]
     healthy = [
-        a.score for s in series if s.entry.label == NO_TUMOR for a in (s.assessment, *s.disturbed.values()) if a.used
+        a.score for s in series if s.entry.label == NO_TUMOR for a in (s.assessment, *s.perturbed.values()) if a.used
     ]
     beside = [s.lesion_free.score for s in series if s.lesion_free and s.lesion_free.used]
     if not tumors or not healthy:
@@ -47,8 +47,8 @@ def calibrate(
     kinds = 2 if beside else 1
     weights = np.concatenate(
         [
-            np.full(len(part), share / max(len(part), 1))
-            for part, share in ((tumors, 1), (healthy, 1 / kinds), (beside, 0.5))
+            np.full(len(part), fraction / max(len(part), 1))
+            for part, fraction in ((tumors, 1), (healthy, 1 / kinds), (beside, 0.5))
         ]
     )
     is_tumor = np.arange(len(evidence)) < len(tumors)
@@ -57,14 +57,14 @@ def calibrate(
         raise InputError("The detector scores tumors no higher than tumor-free series. Train it for longer.")
     scaled = replace(uncalibrated(), slope=round(fit.coef_.item(), 3), intercept=round(fit.intercept_.item(), 3))
     doubtful, suspected = np.quantile(
-        evidence[~is_tumor], [cleared_share, unsuspected_share], weights=weights[~is_tumor], method="inverted_cdf"
+        evidence[~is_tumor], [cleared_fraction, unsuspected_fraction], weights=weights[~is_tumor], method="inverted_cdf"
     )
     if (gap := evidence[is_tumor].min() - evidence[~is_tumor].max()) > 0:  # few series, or easy ones: use the room
         doubtful, suspected = evidence[~is_tumor].max() + gap * np.array([0.25, 0.5])
     # However weak the detector, it must not clear the tumors that it was shown.
     studies = [s.conclusion.score for s in measures.studies if s.entry.has_tumor and s.conclusion.score is not None]
     doubtful = min(doubtful, _evidence(np.quantile(studies or tumors, MAX_CLEARED_TUMORS, method="lower")) - MARGIN)
-    result = replace(scaled, doubtful_from=scaled.score(doubtful), suspected_from=scaled.score(suspected))
+    result = replace(scaled, doubtful_threshold=scaled.score(doubtful), suspected_threshold=scaled.score(suspected))
     Path(path).write_text(json.dumps(asdict(result), indent=2) + "\n")
     logger.info("Wrote %s: %s", path, result)
     return result

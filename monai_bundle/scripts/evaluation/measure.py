@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -11,19 +11,20 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from ..analysis.analyzer import Analyzer
-from ..analysis.networks import Scan
+from ..analysis.networks import DetectorOutput
 from ..analysis.regions import find_regions, to_cells
-from ..analysis.results import Assessment, Conclusion
-from ..analysis.verdict import conclude
-from ..datasets.entry import Entry, naming
+from ..datasets.entry import Entry, blaming
 from ..datasets.masks import Mask
+from ..pipeline.series import assess_volume
+from ..pipeline.verdict import conclude
+from ..results import Assessment, Conclusion, Finding
 from ..volumes.volume import Floats, UnusableImageError, Volume
-from .disturbances import DISTURBANCES
+from .perturbations import PERTURBATIONS
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """One slice of a scan, with its map and its true outline."""
+    """One slice of a series, with its map and its true outline."""
 
     image: NDArray[np.uint8]
     logits: Floats
@@ -34,13 +35,13 @@ class Thumbnail:
 class SeriesMeasure:
     entry: Entry
     assessment: Assessment
-    hits: tuple[bool, ...] = ()
-    """For each candidate, whether its outline's key slice overlaps the mask."""
+    hits: frozenset[str] = frozenset()
+    """The tracking UID of each finding whose box overlaps the mask."""
     lesion_ml: float | None = None
     slice_logits: Floats = field(default_factory=lambda: np.zeros(0))
     slice_truths: Mask = field(default_factory=lambda: np.zeros(0, bool))
     lesion_free: Assessment | None = None
-    disturbed: dict[str, Assessment] = field(default_factory=dict)
+    perturbed: dict[str, Assessment] = field(default_factory=dict)
     thumbnail: Thumbnail | None = None
 
 
@@ -51,7 +52,9 @@ class PictureMeasure:
     """Of the strongest region on the lesion, or anywhere if there is no mask."""
     detected: bool
     tumor_type: str | None
+    """The most likely one, detected or not."""
     thumbnail: Thumbnail
+    other_lesion_pixels: int = 0
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,14 @@ class StudyMeasure:
         conclusion = self.conclusion
         if not self.entry.has_tumor:
             return conclusion.verdict == ("no_tumor_detected" if self.entry.label == "no_tumor" else "not_analyzed")
-        largest = conclusion.findings[0] if conclusion.findings else None
-        return largest is not None and self.series[largest.assessment].hits[largest.candidate]
+        return bool(conclusion.findings) and self.is_on_lesion(conclusion.findings[0])
 
-    def disturbed_verdicts(self) -> dict[str, str]:
-        names = dict.fromkeys(name for series in self.series for name in series.disturbed)
-        return {name: conclude([s.disturbed.get(name, s.assessment) for s in self.series]).verdict for name in names}
+    def is_on_lesion(self, finding: Finding) -> bool:
+        return any(finding.tracking_uid in series.hits for series in self.series)
+
+    def perturbed_verdicts(self) -> dict[str, str]:
+        names = dict.fromkeys(name for series in self.series for name in series.perturbed)
+        return {name: conclude([s.perturbed.get(name, s.assessment) for s in self.series]).verdict for name in names}
 
 
 @dataclass(frozen=True)
@@ -90,81 +95,80 @@ class Measures:
         return [series for study in self.studies for series in study.series]
 
 
-def measure(analyzer: Analyzer, entries: Sequence[Entry], disturb: bool = True) -> Measures:
+def measure(analyzer: Analyzer, entries: Sequence[Entry], perturb: bool = True) -> Measures:
+    """Assess each series, alone and as a part of its study, and each picture."""
     studies: dict[tuple[str, str], list[SeriesMeasure]] = defaultdict(list)
     pictures = []
     for entry in tqdm(entries, "Analyzing", disable=None):
         if not entry.is_picture:
-            studies[entry.source, entry.study].append(_measure_series(analyzer, entry, disturb))
+            studies[entry.source, entry.study].append(_measure_series(analyzer, entry, perturb))
         else:
             pictures.append(_measure_picture(analyzer, entry))
     return Measures([StudyMeasure(tuple(series)) for series in studies.values()], pictures)
 
 
-def _measure_series(analyzer: Analyzer, entry: Entry, disturb: bool) -> SeriesMeasure:
+def _measure_series(analyzer: Analyzer, entry: Entry, perturb: bool) -> SeriesMeasure:
     volume, mask = entry.read()
-    assessment = analyzer.assess(volume)
+    assessment = assess_volume(volume, analyzer)
     try:
-        scan = analyzer.networks.scan(volume)
+        output = analyzer.networks.detect(volume)
     except UnusableImageError:
         return SeriesMeasure(entry, assessment)
-    truth = _truth_cells(scan, mask)
-    changed = {name: change(volume) for name, change in DISTURBANCES.items() if disturb}
+    truth = _truth_cells(output, mask)
+    changed = {name: change(volume) for name, change in PERTURBATIONS.items() if perturb}
     return SeriesMeasure(
         entry=entry,
         assessment=assessment,
-        hits=tuple(mask is None or _overlaps(mask[c.outlines[0].slice_index], c.box) for c in assessment.candidates),
+        hits=frozenset(one.tracking_uid for one in assessment.findings if mask is None or overlaps(one, mask)),
         lesion_ml=None if mask is None else float(mask.sum() * np.prod([a.spacing_mm for a in volume.axes]) / 1000),
-        slice_logits=scan.logits.max((1, 2)),
+        slice_logits=output.logits.max((1, 2)),
         slice_truths=np.count_nonzero(truth, (1, 2)) > 0,
         lesion_free=None if mask is None else _assess_lesion_free(analyzer, volume, mask),
-        disturbed={name: analyzer.assess(other) for name, other in changed.items() if other},
-        thumbnail=_thumbnail(scan, truth),
+        perturbed={name: assess_volume(other, analyzer) for name, other in changed.items() if other},
+        thumbnail=_thumbnail(output, truth),
     )
 
 
 def _measure_picture(analyzer: Analyzer, entry: Entry) -> PictureMeasure:
-    """A picture has no geometry to admit or measure, so it takes the path from the scan to the scored regions."""
+    """A picture has no geometry to admit or measure, so it takes the path from the detector to the scored regions."""
     volume, mask = entry.read()
-    with naming(entry.image):
-        scan = analyzer.networks.scan(volume)
-    truth = _truth_cells(scan, mask)
-    regions = find_regions(scan.logits)
+    with blaming(entry.image):
+        output = analyzer.networks.detect(volume)
+    truth, other_mask = _truth_cells(output, mask), entry.read_other_mask(volume)
+    regions = find_regions(output.logits)
     on_lesion = [region for region in regions if (region.cells & truth).any()] if entry.mask else regions
-    score, status, named = analyzer.judge(scan, (on_lesion or regions)[0])
-    named = named or analyzer.networks.name(scan, (on_lesion or regions)[0])
-    detected = bool(on_lesion) and status == "suspected"
-    return PictureMeasure(entry, score if on_lesion else 0.0, detected, named.tumor_type, _thumbnail(scan, truth))
+    score, kind, classification = analyzer.judge(output, (on_lesion or regions)[0])
+    classification = classification or analyzer.networks.classify(output, (on_lesion or regions)[0])
+    return PictureMeasure(
+        entry=entry,
+        score=score if on_lesion else 0.0,
+        detected=bool(on_lesion) and kind == "suspected",
+        tumor_type=classification.tumor_type,
+        thumbnail=_thumbnail(output, truth),
+        other_lesion_pixels=0 if other_mask is None else int(other_mask.sum()),
+    )
 
 
-def _truth_cells(scan: Scan, mask: Mask | None) -> Mask:
+def _truth_cells(output: DetectorOutput, mask: Mask | None) -> Mask:
     if mask is None:
-        return np.zeros(scan.logits.shape, bool)
-    outline = torch.as_tensor(mask, dtype=torch.float32, device=scan.slices.device)
-    return to_cells(scan.view.cut(outline, scan.head.axes)).cpu().numpy() > 0.05
+        return np.zeros(output.logits.shape, bool)
+    outline = torch.as_tensor(mask, dtype=torch.float32, device=output.slices.device)
+    return to_cells(output.view.cut(outline, output.head.axes)).cpu().numpy() > 0.05
 
 
-def _overlaps(mask: Mask, box: tuple[float, float, float, float]) -> bool:
-    left, top, right, bottom = np.maximum(box, 0).round().astype(int)
-    return bool(mask[top:bottom, left:right].any())
+def overlaps(finding: Finding, mask: Mask) -> bool:
+    """Whether a finding's box, on its slice, holds some of the mask."""
+    left, top, right, bottom = map(round, finding.box)
+    return bool(mask[finding.slice_index, top:bottom, left:right].any())
 
 
 def _assess_lesion_free(analyzer: Analyzer, volume: Volume, mask: Mask) -> Assessment | None:
-    """The slices with no lesion on them or next to them, as a series of their own."""
+    """The slices with no lesion on them or next to them, as a series of their own, however few they are."""
     keep = np.flatnonzero(~ndimage.binary_dilation(mask.any((1, 2))))
-    if len(keep) < 2:
-        return None
-    unnamed = (None,) * len(keep)
-    part = replace(
-        volume,
-        pixels=volume.pixels[keep],
-        positions_mm=volume.positions_mm[keep],
-        sop_instance_uids=unnamed,
-        frames=unnamed,
-    )
-    return analyzer.assess(part)
+    return analyzer(volume.select(keep)) if len(keep) >= 2 else None
 
 
-def _thumbnail(scan: Scan, truth: Mask) -> Thumbnail:
-    index = int((truth.sum((1, 2)) if truth.any() else scan.logits.max((1, 2))).argmax())
-    return Thumbnail((scan.slices[index] * 255).byte().cpu().numpy(), scan.logits[index].copy(), truth[index].copy())
+def _thumbnail(output: DetectorOutput, truth: Mask) -> Thumbnail:
+    index = int((truth.sum((1, 2)) if truth.any() else output.logits.max((1, 2))).argmax())
+    image = (output.slices[index] * 255).byte().cpu().numpy()
+    return Thumbnail(image, output.logits[index].copy(), truth[index].copy())

@@ -1,4 +1,4 @@
-"""Writing an evaluation: a CSV of the studies, the figures as JSON, and one HTML page."""
+"""Writing an evaluation: a CSV of the studies, the metrics as JSON, and one HTML page."""
 
 import json
 import logging
@@ -10,6 +10,7 @@ from jinja2 import Template
 
 from ..analysis.calibration import Calibration
 from ..datasets.tables import write_table
+from ..results import Bundle
 from . import plots
 from .measure import Measures, StudyMeasure
 from .summary import summarize
@@ -31,18 +32,23 @@ COLUMNS = (
 )
 
 
-def write_report(measures: Measures, calibration: Calibration, split: str, output_dir: str) -> None:
+def write_report(measures: Measures, calibration: Calibration, bundle: Bundle, split: str, output_dir: str) -> None:
+    """Each file names the bundle that was evaluated."""
+    model = f"{bundle.name} {bundle.version} ({bundle.digest})"
     folder = Path(output_dir)
     folder.mkdir(parents=True, exist_ok=True)
-    figures = summarize(measures)
-    (folder / "figures.json").write_text(json.dumps([asdict(figure) for figure in figures], indent=1))
-    write_table(folder / "studies.csv", COLUMNS, map(_row, measures.studies))
+    metrics = summarize(measures)
+    (folder / "figures.json").write_text(
+        json.dumps([asdict(metric) | {"model": model} for metric in metrics], indent=1)
+    )
+    write_table(folder / "studies.csv", (*COLUMNS, "model"), ((*_row(study), model) for study in measures.studies))
     verdicts = [(study.entry.label, str(study.conclusion.verdict)) for study in measures.studies]
     types = [(p.entry.label, str(p.tumor_type)) for p in measures.pictures if p.entry.has_type]
     page = Template(Path(__file__).with_name("report.html.jinja").read_text(), autoescape=True).render(
         split=split,
         calibration=calibration,
-        figures=figures,
+        metrics=metrics,
+        model=model,
         matrices=[
             plots.confusion(pairs, title)
             for pairs, title in ((verdicts, "Studies"), (types, "Type, by slice"))
@@ -52,9 +58,9 @@ def write_report(measures: Measures, calibration: Calibration, split: str, outpu
         gallery=list(_gallery(measures)),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
-    for figure in figures:
-        counted = "" if figure.count is None else f" ({figure.count} of {figure.total})"
-        logger.info("%s | %s: %.3f%s", figure.table, figure.name, figure.value, counted)
+    for metric in metrics:
+        counted = "" if metric.count is None else f" ({metric.count} of {metric.total})"
+        logger.info("%s | %s: %.3f%s", metric.table, metric.name, metric.value, counted)
     logger.info("The report is %s", folder / "report.html")
 
 

@@ -1,4 +1,4 @@
-"""The figures of an evaluation, each with a 95% interval over patients."""
+"""The metrics of an evaluation, each with a 95% interval over patients."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,8 +8,8 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
-from ..analysis.verdict import conclude
 from ..labels import NO_TUMOR, NOT_BRAIN
+from ..pipeline.verdict import conclude
 from .measure import Measures, PictureMeasure, SeriesMeasure, StudyMeasure
 
 RESAMPLES = 500
@@ -18,7 +18,7 @@ Trial = tuple[str, bool]
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
     table: str
     name: str
     value: float
@@ -28,15 +28,15 @@ class Figure:
     total: int
 
 
-def summarize(measures: Measures) -> list[Figure]:
+def summarize(measures: Measures) -> list[Metric]:
     parts = (
         _studies(measures),
         _series(measures),
         _slices(measures),
         _pictures(measures.pictures),
-        _disturbed(measures),
+        _perturbed(measures),
     )
-    return [figure for part in parts for figure in part]
+    return [metric for part in parts for metric in part]
 
 
 def _bootstrap(patients: Sequence[str], statistic: Callable[[np.ndarray], float]) -> tuple[float, float]:
@@ -47,7 +47,7 @@ def _bootstrap(patients: Sequence[str], statistic: Callable[[np.ndarray], float]
     return float(low), float(high)
 
 
-def _share(table: str, name: str, trials: Iterable[Trial]) -> Iterator[Figure]:
+def _fraction(table: str, name: str, trials: Iterable[Trial]) -> Iterator[Metric]:
     """Wilson's interval over patients where each counts once or all agree, as a bootstrap would then claim too much."""
     if not (trials := list(trials)):
         return
@@ -57,15 +57,15 @@ def _share(table: str, name: str, trials: Iterable[Trial]) -> Iterator[Figure]:
         low, high = binomtest(count * people // len(trials), people).proportion_ci(method="wilson")
     else:
         low, high = _bootstrap(patients, lambda weights: float(np.average(outcomes, weights=weights)))
-    yield Figure(table, name, count / len(trials), float(low), float(high), int(count), len(trials))
+    yield Metric(table, name, count / len(trials), float(low), float(high), int(count), len(trials))
 
 
-def _by(table: str, trials: Iterable[tuple[str, str, bool]]) -> Iterator[Figure]:
+def _by(table: str, trials: Iterable[tuple[str, str, bool]]) -> Iterator[Metric]:
     groups: dict[str, list[Trial]] = defaultdict(list)
     for group, patient, outcome in trials:
         groups[group].append((patient, outcome))
     for group in sorted(groups):
-        yield from _share(table, group, groups[group])
+        yield from _fraction(table, group, groups[group])
 
 
 def _size_class(study: StudyMeasure) -> str:
@@ -73,16 +73,16 @@ def _size_class(study: StudyMeasure) -> str:
     return "a. under 10 ml" if largest_ml < 10 else "b. 10 to 50 ml" if largest_ml < 50 else "c. 50 ml or more"
 
 
-def _studies(measures: Measures) -> Iterator[Figure]:
+def _studies(measures: Measures) -> Iterator[Metric]:
     studies = [(study, study.entry.subject) for study in measures.studies]
     tumors = [(study, who) for study, who in studies if study.entry.has_tumor]
     clear = [(study, who) for study, who in studies if study.entry.label == NO_TUMOR]
-    yield from _share(
+    yield from _fraction(
         "Studies", "Tumor suspected, with the largest finding on the lesion", ((who, s.is_right) for s, who in tumors)
     )
-    yield from _share("Studies", "No tumor: cleared", ((who, s.is_right) for s, who in clear))
+    yield from _fraction("Studies", "No tumor: cleared", ((who, s.is_right) for s, who in clear))
     alarms = ((who, s.conclusion.verdict == "tumor_suspected") for s, who in clear)
-    yield from _share("Studies", "No tumor: called tumor suspected", alarms)
+    yield from _fraction("Studies", "No tumor: called tumor suspected", alarms)
     yield from _by("Studies right, by source", ((s.entry.source, who, s.is_right) for s, who in studies))
     yield from _by("Studies right, by number of series", ((str(len(s.series)), who, s.is_right) for s, who in studies))
     yield from _by(
@@ -90,7 +90,7 @@ def _studies(measures: Measures) -> Iterator[Figure]:
     )
 
 
-def _series(measures: Measures) -> Iterator[Figure]:
+def _series(measures: Measures) -> Iterator[Metric]:
     def group(series: SeriesMeasure) -> str:
         return f"{'Tumor' if series.entry.has_tumor else 'No tumor'}, {series.entry.sequence or 'unknown sequence'}"
 
@@ -99,12 +99,14 @@ def _series(measures: Measures) -> Iterator[Figure]:
         "Series right alone, by sequence", ((group(s), s.entry.subject, StudyMeasure((s,)).is_right) for s in heads)
     )
     others = ((s.entry.subject, s.assessment.used) for s in measures.series if s.entry.label == NOT_BRAIN)
-    yield from _share("Series", "Not a brain, but analyzed", others)
-    yield from _share("Series", "A brain, but not analyzed", ((s.entry.subject, not s.assessment.used) for s in heads))
+    yield from _fraction("Series", "Not a brain, but analyzed", others)
+    yield from _fraction(
+        "Series", "A brain, but not analyzed", ((s.entry.subject, not s.assessment.used) for s in heads)
+    )
     named = ((s.entry.subject, s.assessment.sequence == s.entry.sequence) for s in heads if s.entry.sequence)
-    yield from _share("Series", "Sequence named rightly", named)
+    yield from _fraction("Series", "Sequence named rightly", named)
     typed = [(s, conclude([s.assessment]).tumor_type) for s in heads if s.entry.has_type]
-    yield from _share(
+    yield from _fraction(
         "Series", "Type right, where one is given", ((s.entry.subject, t == s.entry.label) for s, t in typed if t)
     )
     yield from _by(
@@ -133,15 +135,15 @@ def slices_by_sequence(measures: Measures) -> dict[str, tuple[np.ndarray, np.nda
     }
 
 
-def _slices(measures: Measures) -> Iterator[Figure]:
+def _slices(measures: Measures) -> Iterator[Metric]:
     for name, (patients, truths, logits) in slices_by_sequence(measures).items():
         low, high = _bootstrap(patients.tolist(), lambda weights: roc_auc_score(truths, logits, sample_weight=weights))  # noqa: B023
-        yield Figure(
+        yield Metric(
             "Slice AUC within tumor patients", name, roc_auc_score(truths, logits), low, high, None, len(truths)
         )
 
 
-def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Figure]:
+def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Metric]:
     detections = ((f"{p.entry.source}, {p.entry.label}", p.entry.subject, p.detected) for p in pictures)
     yield from _by("Single slices detected (on the lesion, if there is one)", detections)
     typed = [(p, p.tumor_type == p.entry.label) for p in pictures if p.entry.has_type]
@@ -153,12 +155,12 @@ def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Figure]:
     )
 
 
-def _disturbed(measures: Measures) -> Iterator[Figure]:
+def _perturbed(measures: Measures) -> Iterator[Metric]:
     changes = [
         (name, study.entry.subject, verdict != study.conclusion.verdict)
         for study in measures.studies
         if study.entry.label != NOT_BRAIN
-        for name, verdict in study.disturbed_verdicts().items()
+        for name, verdict in study.perturbed_verdicts().items()
     ]
-    yield from _share("Verdicts changed", "All disturbances", ((who, changed) for _, who, changed in changes))
+    yield from _fraction("Verdicts changed", "All perturbations", ((who, changed) for _, who, changed in changes))
     yield from _by("Verdicts changed", changes)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..labels import ABNORMAL_MAP, CONTENT_CLASSES, Classes
+from ..labels import ABNORMAL_MAP, CONTENT_CLASSES, TUMOR_MAP, Classes
 from .blocks import Conv
 from .mpfan import MPFAN
 from .pcnn import BLOCK_CHANNELS, PCNNTrunk
@@ -28,6 +28,7 @@ class Detector(nn.Module):
         self.content = nn.Linear(BLOCK_CHANNELS[1] + BLOCK_CHANNELS[2], len(CONTENT_CLASSES))
         assert self.maps.bias is not None
         nn.init.constant_(self.maps.bias, -4.0)  # few cells hold tumor
+        self.maps.register_load_state_dict_pre_hook(_add_abnormal_map)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         a, b, c = self.trunk(image)
@@ -36,6 +37,13 @@ class Detector(nn.Module):
         )
         merged = self.reduce_a(a) + functional.interpolate(merged, size=(29, 29), mode="bilinear", align_corners=True)
         return self.maps(self.merge(merged)), self.content(torch.cat([b.mean((2, 3)), c.mean((2, 3))], dim=1))
+
+
+def _add_abnormal_map(_layer: nn.Module, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Weights of ``analyzer_api`` 1 have no map of all lesions. That of tumors takes its place."""
+    for key in (f"{prefix}weight", f"{prefix}bias"):
+        if key in state and len(state[key]) == ABNORMAL_MAP:
+            state[key] = torch.cat([state[key], state[key][TUMOR_MAP, None]])
 
 
 class BrainTumorNet(nn.Module):

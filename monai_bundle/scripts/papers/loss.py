@@ -44,3 +44,8 @@ class PictureLoss:
         own = where[torch.arange(len(share)), label["class"]]
         target = share / share.sum(1, keepdim=True).clamp(min=1e-6)
         return self.class_loss(logits, label["class"]) - 0.5 * (own * target).sum(1).mean()
+
+
+def with_guidance(network: MPFAN, classes: int, guided: bool) -> nn.Module:
+    """The network as it is trained: with a head that learns the masks, or as published."""
+    return MaskGuided(network, classes) if guided else network

@@ -48,8 +48,8 @@ class Pictures:
 
     def training_batch(self, indices: list[int], augmented: bool) -> dict[str, Any]:
         layers = self.layers[indices].float()
-        images, masks = (augment.move(layers) if augmented else layers).unbind(1)
-        images = augment.relight(images) if augmented else images
+        images, masks = (augment.affine(layers) if augmented else layers).unbind(1)
+        images = augment.gamma(images) if augmented else images
         return {"image": _three_channels(images), "label": {"class": self.labels[indices], "mask": masks}}
 
 
@@ -81,7 +81,7 @@ def shuffled_batches(dataset: Pictures, batch_size: int, augmented: bool, seed: 
     indices: Dataset[int] = range(len(dataset))  # type: ignore[assignment]
     sampler: DistributedSampler[int] = DistributedSampler(indices, processes.count(), processes.rank(), seed=seed)
     batch = partial(dataset.training_batch, augmented=augmented)
-    return DataLoader(indices, batch_size, sampler=sampler, collate_fn=batch, num_workers=workers)
+    return processes.make_loader(indices, workers, batch_size=batch_size, sampler=sampler, collate_fn=batch)
 
 
 def ordered_batches(dataset: Pictures, batch_size: int = 32) -> DataLoader[int]:

@@ -19,7 +19,12 @@ logger = logging.getLogger(__name__)
 
 
 def run_sweep(
-    sweeps: Mapping[str, Grid], sweep: str, bundle_root: str, output_dir: str, overrides: Mapping[str, Any]
+    sweeps: Mapping[str, Grid],
+    sweep: str,
+    bundle_root: str,
+    output_dir: str,
+    dataset_dir: str,
+    overrides: Mapping[str, Any],
 ) -> None:
     """A run that has finished with the same settings is not repeated, and one that was cut short resumes."""
     if sweep not in sweeps:
@@ -28,7 +33,11 @@ def run_sweep(
     for settings in ParameterGrid(list(sweeps[sweep])):
         others = (f"{key}={value}" for key, value in sorted(settings.items()) if key != "overlays")
         name = " ".join([settings["overlays"], *others])
-        result = _run({**settings, **overrides}, Path(bundle_root, "configs"), folder / re.sub(r"[^\w.=-]+", "_", name))
+        result = _run(
+            {**settings, **overrides, "dataset_dir": dataset_dir},
+            Path(bundle_root, "configs"),
+            folder / re.sub(r"[^\w.=-]+", "_", name),
+        )
         rows.append([name, result["recipe"]["epochs"], *(f"{result[figure]:.3f}" for figure in FIGURES)])
     header = ["run", "epochs", *FIGURES]
     write_table(folder / "table.csv", header, rows)

@@ -23,7 +23,7 @@ def smooth_field(count: int, knots: int, size: int) -> Tensor:
     return stretch[0, 0] @ torch.randn(count, knots, knots) @ stretch[0, 0].T
 
 
-def move(layers: Tensor) -> Tensor:
+def affine(layers: Tensor) -> Tensor:
     """Mirror, turn, zoom, shift and bend images (n, channels, size, size), all channels alike."""
     count, size = len(layers), layers.shape[-1]
     angle = torch.where(chance(0.07, count), uniform(-math.pi, math.pi, count), torch.randn(count) * 0.2)
@@ -82,7 +82,7 @@ def degrade(images: Tensor) -> Tensor:
     return images.clamp_(0, 1)
 
 
-def relight(images: Tensor) -> Tensor:
+def gamma(images: Tensor) -> Tensor:
     """Change only the contrast and brightness of images (n, size, size) between 0 and 1."""
-    gamma, gain = uniform(-0.25, 0.25, 2, len(images), 1, 1).exp()
-    return images.clamp(min=1e-4).log_().mul_(gamma).exp_().mul_(gain)
+    exponent, gain = uniform(-0.25, 0.25, 2, len(images), 1, 1).exp()
+    return images.clamp(min=1e-4).log_().mul_(exponent).exp_().mul_(gain)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
-from ignite.handlers import DiskSaver
+from monai.handlers import CheckpointLoader, CheckpointSaver
 
 from . import processes
-
-logger = logging.getLogger(__name__)
 
 
 class Checkpoints:
@@ -23,27 +20,16 @@ class Checkpoints:
     def __init__(self, parts: Mapping[str, Any], record: Mapping[str, Any], work_dir: str, seed: int) -> None:
         self.parts, self.seed = {name: part for name, part in parts.items() if hasattr(part, "state_dict")}, seed
         key = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
-        self.path = Path(work_dir) / f"checkpoint-{key}.pt"
+        self.folder = Path(work_dir) / f"checkpoints-{key}"
 
     def attach(self, engine: Engine) -> None:
-        self.parts["trainer"] = engine
-        if self.path.exists():
-            for name, state in torch.load(self.path, map_location="cpu", weights_only=True).items():
-                self.parts[name].load_state_dict(state)
-            logger.info("Resuming after epoch %d", engine.state.epoch)
+        parts = self.parts | {"trainer": engine}
+        saved = sorted(self.folder.glob("*epoch=*.pt"), key=lambda path: int(path.stem.rpartition("=")[2]))
+        if saved:
+            CheckpointLoader(str(saved[-1]), parts, map_location={"cuda:0": "cpu"}, name=__name__).attach(engine)
+        CheckpointSaver(str(self.folder), parts, save_interval=1, n_saved=1).attach(engine)
         engine.add_event_handler(Events.EPOCH_STARTED, self._seed_epoch)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
-
-    def _save(self) -> None:
-        save = DiskSaver(self.path.parent, atomic=True, require_empty=False)  # in the first process alone
-        save({name: part.state_dict() for name, part in self.parts.items()}, self.path.name)
 
     def _seed_epoch(self, engine: Engine) -> None:
         entropy = np.random.SeedSequence([self.seed, engine.state.epoch, processes.rank()])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
-
-
-def run_to_end(trainer: Engine) -> None:
-    """Run the epochs that are left. Ignite would start a finished training over."""
-    if trainer.state.epoch < (trainer.state.max_epochs or 0):
-        trainer.run()

@@ -16,8 +16,8 @@ from ..errors import InputError
 from ..labels import CONTENT_CLASSES, NOT_BRAIN, NOT_STRUCTURAL, STRUCTURAL_SEQUENCES, TUMOR_TYPES
 from ..transforms.inputs import DetectorInput
 from . import augment, synthesis
-from .bank import Pool, Slice
-from .sampling import Urn
+from .sampling import Sampler
+from .slice_cache import Pool, Slice
 
 DONOR_SEQUENCES = {"T1": ("T1", "T1c"), "T1c": ("T1c",), "T2": ("T2",), "FLAIR": ("FLAIR",)}
 """For a host's sequence, those whose lesions may be pasted in. Healthy heads have no post-contrast series."""
@@ -39,7 +39,7 @@ class Example:
     """The image, the mask of tumors, and the mask of other lesions."""
     content: tuple[str, ...]
     label: str | None = None
-    bank_index: int = -1
+    slice_index: int = -1
     """-1 for a slice whose error is not to be noted, such as a made-up one."""
 
     @property
@@ -51,8 +51,8 @@ class Example:
         return replace(self, layers=torch.cat([image[None], self.layers[1:]]))
 
 
-def as_example(bank: Sequence[Slice], index: int) -> Example:
-    item = bank[index]
+def as_example(slice_cache: Sequence[Slice], index: int) -> Example:
+    item = slice_cache[index]
     masks = [torch.zeros_like(item.image) if mask is None else mask for mask in (item.mask, item.other_mask)]
     return Example(torch.stack([item.image, *masks]) / 255, item.content, item.entry.label, index)
 
@@ -74,28 +74,28 @@ def as_batch(examples: Sequence[Example], layers: Tensor) -> dict[str, Any]:
             "content": torch.tensor(
                 [[name in e.content or not e.content for name in CONTENT_CLASSES] for e in examples]
             ),
-            "bank_index": torch.tensor([e.bank_index for e in examples]),
+            "slice_index": torch.tensor([e.slice_index for e in examples]),
         },
     }
 
 
 class PlainBatches(Dataset[dict[str, Any]]):
-    """A bank's slices as they are, in order, for validation."""
+    """A slice cache's slices as they are, in order, for validation."""
 
     def __init__(self, data: Sequence[Slice], batch_size: int) -> None:
-        self.bank = data
+        self.slice_cache = data
         self.batches = torch.arange(len(data)).split(batch_size) if data else ()
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        examples = [as_example(self.bank, i) for i in self.batches[index].tolist()]
+        examples = [as_example(self.slice_cache, i) for i in self.batches[index].tolist()]
         return as_batch(examples, torch.stack([example.layers for example in examples]))
 
 
 class DetectorBatches(Dataset[dict[str, Any]]):
-    """Random augmented batches. ``shares`` weighs the pools and the made-up kinds, of those that the bank allows."""
+    """Random augmented batches. ``shares`` weighs the pools and the made-up kinds, of those that the data allows."""
 
     def __init__(self, data: Sequence[Slice], shares: Mapping[str, float], batch_size: int, batches: int) -> None:
         if all(item.mask is None for item in data):
@@ -103,32 +103,38 @@ class DetectorBatches(Dataset[dict[str, Any]]):
                 "The detector learns from masks, and no tumor in the train split has one. Pictures with only a label "
                 "can train the classifier or the papers' networks: see docs/training.md."
             )
-        self.bank, self.batch_size, self.batches = data, batch_size, batches
+        self.slice_cache, self.batch_size, self.batches = data, batch_size, batches
         self.difficulty = torch.ones(len(data)).share_memory_()  # so that a loader's workers see the miner's notes
-        self.pools = {pool: self._urn(lambda item, pool=pool: item.pool == pool) for pool in Pool}  # type: ignore[misc]
+        self.pools = {pool: self._sampler(lambda item, pool=pool: item.pool == pool) for pool in Pool}  # type: ignore[misc]
         self.donors = {
-            host: self._urn(lambda item, allowed=allowed: item.entry.sequence in allowed and _is_donor(item))  # type: ignore[misc]
+            host: self._sampler(lambda item, allowed=allowed: item.entry.sequence in allowed and _is_donor(item))  # type: ignore[misc]
             for host, allowed in DONOR_SEQUENCES.items()
         }
-        self.hosts = self._urn(lambda item: _is_host(item) and bool(self.donors.get(item.entry.sequence or "")))
-        self.stripped = self._urn(
+        self.hosts = self._sampler(lambda item: _is_host(item) and bool(self.donors.get(item.entry.sequence or "")))
+        self.stripped = self._sampler(
             lambda item: item.pool == Pool.STRIPPED_CLEAR and item.entry.sequence in ("T2", "FLAIR")
         )
-        self.enhanced = self._urn(lambda item: item.entry.sequence == "T1c" and item.content == ("T1c",))
-        self.enhanced_clear = self._urn(lambda item: item.entry.sequence == "T1c" and item.pool == Pool.BESIDE_LESION)
-        self.mass_hosts = self._urn(_is_mass_host)
-        self.t1_hosts = self._urn(lambda item: _is_mass_host(item) and item.entry.sequence in ("T1", "T1c"))
-        self.t1c_hosts = self._urn(lambda item: _is_mass_host(item) and item.entry.sequence == "T1c") or self.t1_hosts
-        self.masses = self._urn(lambda item: item.entry.label == "meningioma" and _is_donor(item)) or self.donors["T1c"]
-        self.other_donors = self._urn(
+        self.enhanced = self._sampler(lambda item: item.entry.sequence == "T1c" and item.content == ("T1c",))
+        self.enhanced_clear = self._sampler(
+            lambda item: item.entry.sequence == "T1c" and item.pool == Pool.BESIDE_LESION
+        )
+        self.mass_hosts = self._sampler(_is_mass_host)
+        self.t1_hosts = self._sampler(lambda item: _is_mass_host(item) and item.entry.sequence in ("T1", "T1c"))
+        self.t1c_hosts = (
+            self._sampler(lambda item: _is_mass_host(item) and item.entry.sequence == "T1c") or self.t1_hosts
+        )
+        self.masses = (
+            self._sampler(lambda item: item.entry.label == "meningioma" and _is_donor(item)) or self.donors["T1c"]
+        )
+        self.other_donors = self._sampler(
             lambda item: item.pool == Pool.LARGE_OTHER_LESION and item.entry.sequence == "FLAIR"
         )
-        self.flair_hosts = self._urn(lambda item: _is_host(item) and item.entry.sequence == "FLAIR")
-        self.old_hosts = self._urn(
+        self.flair_hosts = self._sampler(lambda item: _is_host(item) and item.entry.sequence == "FLAIR")
+        self.old_hosts = self._sampler(
             lambda item: item.pool == Pool.STRIPPED_PICTURE_CLEAR and item.entry.sequence == "FLAIR"
         )
         makers: dict[str, Callable[[], Example]] = {"phantom": self._phantom}
-        makers |= {pool: partial(self._real, urn) for pool, urn in self.pools.items() if urn}
+        makers |= {pool: partial(self._real, sampler) for pool, sampler in self.pools.items() if sampler}
         makers |= {"enhanced_clear": partial(self._real, self.enhanced_clear)} if self.enhanced_clear else {}
         makers |= {"pasted": self._pasted} if self.hosts else {}
         makers |= {"small_enhancing": self._small_enhancing} if self.t1_hosts and self.masses else {}
@@ -145,11 +151,11 @@ class DetectorBatches(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         examples = [self.makers[kind]() for kind in torch.multinomial(self.shares, self.batch_size, True).tolist()]
-        layers = augment.move(torch.stack([example.layers for example in examples]))
+        layers = augment.affine(torch.stack([example.layers for example in examples]))
         for i in augment.chance(0.1, len(examples)).nonzero()[:, 0].tolist():
             layers[i, 0] = augment.recontrast(layers[i, :1])[0]
             if set(examples[i].content) & set(STRUCTURAL_SEQUENCES):
-                examples[i] = replace(examples[i], content=STRUCTURAL_SEQUENCES, bank_index=-1)
+                examples[i] = replace(examples[i], content=STRUCTURAL_SEQUENCES, slice_index=-1)
         layers[:, 0] = augment.degrade(layers[:, 0])
         return as_batch(examples, layers)
 
@@ -159,26 +165,28 @@ class DetectorBatches(Dataset[dict[str, Any]]):
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         self.difficulty.copy_(state["difficulty"])
 
-    def _urn(self, belongs: Callable[[Slice], bool]) -> Urn:
-        return Urn(self.bank, [i for i, item in enumerate(self.bank) if belongs(item)], self.difficulty)
+    def _sampler(self, belongs: Callable[[Slice], bool]) -> Sampler:
+        return Sampler(
+            self.slice_cache, [i for i, item in enumerate(self.slice_cache) if belongs(item)], self.difficulty
+        )
 
-    def _real(self, urn: Urn) -> Example:
-        example = as_example(self.bank, urn.draw())
-        item = self.bank[example.bank_index]
+    def _real(self, sampler: Sampler) -> Example:
+        example = as_example(self.slice_cache, sampler.draw())
+        item = self.slice_cache[example.slice_index]
         if item.pool == Pool.NOT_BRAIN:
             changed = example.showing(synthesis.other_anatomy(example.image))
-            return replace(changed, bank_index=-1) if augment.chance(0.5) else example
+            return replace(changed, slice_index=-1) if augment.chance(0.5) else example
         if item.pool == Pool.PICTURE_CLEAR:  # a few of these do show a tumor, and mining would dwell on them
-            example = replace(example, bank_index=-1)
+            example = replace(example, slice_index=-1)
         if item.cerebrum and item.entry.sequence and item.mask is None and augment.chance(0.15):
             bright = item.entry.sequence in ("T2", "FLAIR")
             example = example.showing(synthesis.add_white_matter_spots(example.image, item.cerebrum, bright))
         return _from_another_source(example, item)
 
     def _pasted(self) -> Example:
-        host = self.bank[self.hosts.draw()]
+        host = self.slice_cache[self.hosts.draw()]
         assert host.cerebrum and host.entry.sequence
-        donor = as_example(self.bank, self.donors[host.entry.sequence].draw())
+        donor = as_example(self.slice_cache, self.donors[host.entry.sequence].draw())
         # Small lesions are made only of enhancing ones: on T2 and FLAIR they would be white matter spots.
         scale = augment.uniform(0.3 if donor.content == ("T1c",) else 0.55, 1.1)
         sham = bool(augment.chance(0.2))
@@ -187,7 +195,7 @@ class DetectorBatches(Dataset[dict[str, Any]]):
 
     def _pasted_other(self) -> Example:
         """A stroke or plaque in the head of a tumor patient or a volunteer."""
-        host, donor = self.bank[self.flair_hosts.draw()], as_example(self.bank, self.other_donors.draw())
+        host, donor = self.slice_cache[self.flair_hosts.draw()], as_example(self.slice_cache, self.other_donors.draw())
         assert host.cerebrum
         scale = augment.uniform(0.7, 1.0)
         image, mask = synthesis.paste_lesion(
@@ -197,7 +205,7 @@ class DetectorBatches(Dataset[dict[str, Any]]):
 
     def _pasted_into_old(self) -> Example:
         """A tumor in the head of a stroke patient."""
-        host, donor = self.bank[self.old_hosts.draw()], as_example(self.bank, self.donors["FLAIR"].draw())
+        host, donor = self.slice_cache[self.old_hosts.draw()], as_example(self.slice_cache, self.donors["FLAIR"].draw())
         scale, sham = augment.uniform(0.7, 1.2), bool(augment.chance(0.15))
         image, mask = synthesis.paste_lesion(
             host.image / 255, STRIPPED_CEREBRUM, donor.image, donor.layers[1], scale, sham
@@ -205,14 +213,15 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         return _from_another_source(_with_tumor(image, mask, host.content), host)
 
     def _small_enhancing(self) -> Example:
-        diameter_pixels = float(augment.uniform(*map(log, ENHANCING_DIAMETER_PIXELS)).exp())
+        smallest, largest = ENHANCING_DIAMETER_PIXELS
+        diameter_pixels = float(augment.uniform(log(smallest), log(largest)).exp())
         contrast = float(augment.uniform(*ENHANCING_CONTRAST))
-        host = self.bank[(self.t1c_hosts if augment.chance(0.5) else self.t1_hosts).draw()]
+        host = self.slice_cache[(self.t1c_hosts if augment.chance(0.5) else self.t1_hosts).draw()]
         return self._with_mass(host, diameter_pixels, contrast, DONOR_SEQUENCES[host.entry.sequence or "T1"])
 
     def _mass(self) -> Example:
         """A round tumor of any signal, anywhere: it stands for the kinds that the data lacks."""
-        host = self.bank[self.mass_hosts.draw()]
+        host = self.slice_cache[self.mass_hosts.draw()]
         diameter_pixels = float(augment.uniform(*MASS_DIAMETER_PIXELS))
         contrast = float(augment.uniform(*MASS_CONTRASTS[host.entry.sequence]))
         return self._with_mass(host, diameter_pixels, contrast, host.content)
@@ -221,7 +230,7 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         assert host.sites is not None
         site = host.sites[int(torch.randint(len(host.sites), ()))].float()
         donor = as_example(
-            self.bank, (self.masses if augment.chance(0.7) else self.donors["T1c"] or self.masses).draw()
+            self.slice_cache, (self.masses if augment.chance(0.7) else self.donors["T1c"] or self.masses).draw()
         )
         edema = 1.0
         if host.entry.sequence and augment.chance(0.3):
@@ -232,11 +241,11 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         return _from_another_source(_with_tumor(image, mask, content), host)
 
     def _echo_planar(self) -> Example:
-        example = as_example(self.bank, self.stripped.draw())
+        example = as_example(self.slice_cache, self.stripped.draw())
         return Example(example.showing(synthesis.echo_planar(example.image)).layers, (NOT_STRUCTURAL,))
 
     def _subtraction(self) -> Example:
-        example = as_example(self.bank, self.enhanced.draw())
+        example = as_example(self.slice_cache, self.enhanced.draw())
         return Example(example.showing(synthesis.subtraction(example.image)).layers, (NOT_STRUCTURAL,))
 
     def _phantom(self) -> Example:
@@ -271,7 +280,7 @@ class HardSliceMiner:
     def _note_errors(self, engine: Engine) -> None:
         output: Any = engine.state.output
         found = output["pred"][0][:, 0].detach().amax((1, 2)).sigmoid().cpu()
-        indices, present = output["label"]["bank_index"].cpu(), output["label"]["map"].amax((1, 2)).cpu() > 0
+        indices, present = output["label"]["slice_index"].cpu(), output["label"]["map"].amax((1, 2)).cpu() > 0
         wanted = 1 + self.strength * (found - present.float()).abs()
         real = indices >= 0
         self.difficulty[indices[real]] = torch.lerp(self.difficulty[indices[real]], wanted[real], 0.6)

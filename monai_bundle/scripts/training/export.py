@@ -36,7 +36,13 @@ COPIED = (
 logger = logging.getLogger(__name__)
 
 
+def work_folder(output_dir: str) -> str:
+    """Beside the bundle, so that checkpoints and lists of files are not passed on with it."""
+    return f"{Path(output_dir).absolute()}.work"
+
+
 def check_output(bundle_root: str, output_dir: str) -> None:
+    """Refuse an output folder that would overwrite a bundle in use."""
     source, target = Path(bundle_root).resolve(), Path(output_dir).resolve()
     if target.is_relative_to(source) or source.is_relative_to(target) or target.name == "monai_bundle":
         raise InputError("Training never writes over its own bundle or the shipped one. Set another --output_dir.")

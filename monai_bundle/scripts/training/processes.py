@@ -1,12 +1,21 @@
 """The processes of one training: a single one, or those that torchrun started."""
 
 import os
+import shutil
+from typing import Any
 
+import joblib
 import torch
 from torch import distributed
+from torch.utils.data import DataLoader, Dataset
 
 from ..errors import InputError
 from ..hardware import choose_device
+
+MAX_WORKERS = 12
+BATCHES_IN_FLIGHT = 4
+IMAGE_BYTES = 3 * 224 * 224 * 4
+"""What each worker may hold in shared memory: so many batches of such images."""
 
 
 def rank() -> int:
@@ -29,6 +38,20 @@ def join(device_name: str) -> torch.device:
     return device
 
 
-def loader_workers(device: torch.device) -> int:
-    """A GPU is fed by the spare cores. Training on the CPU has none to spare."""
-    return max(0, min(12, (os.cpu_count() or 1) // count() - 1)) if device.type == "cuda" else 0
+def is_follower() -> bool:
+    """Only the first process logs, and writes curves."""
+    return rank() > 0
+
+
+def loader_workers(device: torch.device, batch_size: int) -> int:
+    """A GPU is fed by the spare cores that a container allows, and its shared memory has room for. A CPU has none."""
+    if device.type != "cuda":
+        return 0
+    room = shutil.disk_usage("/dev/shm").free // (BATCHES_IN_FLIGHT * batch_size * IMAGE_BYTES * count())
+    return max(0, min(MAX_WORKERS, joblib.cpu_count() // count() - 1, room))
+
+
+def make_loader(dataset: Dataset[Any], workers: int, **options: Any) -> DataLoader[Any]:
+    """Workers are forked, whatever Python's default is, so that they share the slice cache and do not copy it."""
+    options.setdefault("multiprocessing_context", "fork" if workers else None)
+    return DataLoader(dataset, num_workers=workers, **options)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import torch
 
-from .bank import Slice
+from .slice_cache import Slice
 
 
-class Urn:
-    """Draws from some slices of a bank. A kind of slice weighs as the square root of its number."""
+class Sampler:
+    """Draws from some slices of the cache. A kind of slice weighs as the square root of its number."""
 
-    def __init__(self, bank: Sequence[Slice], indices: Sequence[int], difficulty: torch.Tensor) -> None:
-        kinds = [(bank[i].entry.source, bank[i].entry.sequence, bank[i].entry.label) for i in indices]
+    def __init__(self, slice_cache: Sequence[Slice], indices: Sequence[int], difficulty: torch.Tensor) -> None:
+        kinds = [
+            (slice_cache[i].entry.source, slice_cache[i].entry.sequence, slice_cache[i].entry.label) for i in indices
+        ]
         counts = Counter(kinds)
         self.indices = torch.tensor(indices, dtype=torch.long)
         self.weights = torch.tensor([counts[kind] ** -0.5 for kind in kinds])

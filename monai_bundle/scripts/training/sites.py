@@ -40,7 +40,7 @@ def find_sites(images: Tensor, view: View, head: Head, entry: Entry) -> list[Ten
         inside &= _cranial_cavity(view, head)
     if not inside.any():
         return [None] * len(images)
-    tissue = mean[inside].median()
+    tissue = mean[torch.from_numpy(inside)].median()
     even = (mean > TISSUE_RANGE[0] * tissue) & (mean < TISSUE_RANGE[1] * tissue)
     even &= (variation < MAX_TISSUE_VARIATION * tissue) & torch.from_numpy(inside)
     sites = [(section.nonzero() * GRID_PIXELS + GRID_PIXELS // 2).to(torch.uint8) for section in even]

@@ -107,7 +107,7 @@ def paste_mass(
 
 
 def add_skull(layers: Tensor) -> Tensor:
-    """Shrink a skull-stripped slice (the first layer) with its masks, and draw fluid, bone, marrow and scalp around it."""
+    """Shrink a skull-stripped slice (the first layer) with its masks, and draw a skull and scalp around it."""
     center, zoom = (VIEW_PIXELS - 1) / 2, uniform(1.1, 1.22)
     layers = _sample(layers, center + (ROWS - center) * zoom, center + (COLUMNS - center) * zoom)
     brain = _inner_part(layers[0])

@@ -7,11 +7,15 @@ from monai.networks import copy_model_state
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..labels import ABNORMAL_MAP, TUMOR_MAP, Classes, read_classes
+from ..labels import Classes, read_classes
 from ..networks.deployed import BrainTumorNet
 
 CLASS_LAYER = "classifier.head.2."
-MAP_LAYER = "detector.maps."
+
+
+def starting_weights(initial_weights: str | None, bundle_root: str) -> str:
+    """The weights that a training starts from, or takes its other network from."""
+    return initial_weights or str(Path(bundle_root, "models", "model.pt"))
 
 
 def classes_beside(weights: str) -> Classes:
@@ -53,7 +57,4 @@ def _with_classes(state: dict[str, Tensor], known: Classes, network: BrainTumorN
     for key in (key for key in own if key.startswith(CLASS_LAYER)):
         rows = dict(zip(known.outputs, state[key].float(), strict=True))
         state[key] = torch.stack([rows.get(n, row) for n, row in zip(network.classes.outputs, own[key], strict=True)])
-    for key in (key for key in own if key.startswith(MAP_LAYER)):
-        if len(state[key]) == ABNORMAL_MAP:  # weights without a map of all lesions start it from that of tumors
-            state[key] = torch.cat([state[key], state[key][TUMOR_MAP, None]])
     return state

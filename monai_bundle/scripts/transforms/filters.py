@@ -1,11 +1,9 @@
 """The papers' preprocessing as MONAI transforms. All work on any device, over the last two axes of a batch."""
 
-from collections.abc import Hashable, Mapping
 from functools import reduce
 
 import torch
-from monai.config import KeysCollection
-from monai.transforms import MapTransform, Transform
+from monai.transforms import Transform
 from torch import Tensor
 from torch.nn import functional
 
@@ -96,26 +94,3 @@ class Clahe(Transform):
         position = torch.arange(size, device=device) / tile_size - 0.5
         first = position.floor().long()
         return first.clamp(min=0), (first + 1).clamp(max=self.tiles - 1), position - first
-
-
-class _Keyed(MapTransform):
-    def __init__(self, keys: KeysCollection, transform: Transform) -> None:
-        super().__init__(keys)
-        self.transform = transform
-
-    def __call__(self, data: Mapping[Hashable, Tensor]) -> dict[Hashable, Tensor]:
-        return {**data, **{key: self.transform(data[key]) for key in self.key_iterator(data)}}
-
-
-class WienerSmoothd(_Keyed):
-    """Dictionary twin of :class:`WienerSmooth`."""
-
-    def __init__(self, keys: KeysCollection, window: int = 3, sigma: float = 0.5) -> None:
-        super().__init__(keys, WienerSmooth(window, sigma))
-
-
-class Clahed(_Keyed):
-    """Dictionary twin of :class:`Clahe`."""
-
-    def __init__(self, keys: KeysCollection, clip_limit: float = 2.0, tiles: int = 8) -> None:
-        super().__init__(keys, Clahe(clip_limit, tiles))

@@ -15,9 +15,20 @@ from .stored import Decode, Stored
 from .volume import UnusableImageError, Volume
 
 THREADS = min(os.cpu_count() or 1, 16)
+GRAY_TOLERANCE = 12
+"""How far the channels of a gray pixel may differ after lossy compression."""
+ANNOTATED_FRACTION, COLORED_FRACTION = 0.03, 0.3
+"""Of the pixels that are not black: up to the first may be colored marks, and from the second it is a color map."""
+MIN_LIT_FRACTION = 0.1
+"""A slice that shows less than this is not judged: above the head there may be nothing but the marks."""
+
+
+class ColorError(UnusableImageError):
+    """The pixels are a color map or a rendering."""
 
 
 def decode_stack(stack: Sequence[Frame]) -> Volume:
+    """Check a stack's geometry against the limits, and only then read its pixels."""
     first = stack[0]
     assert first.spacing_mm
     check_geometry((len(stack), *first.shape), first.spacing_mm)
@@ -28,15 +39,17 @@ def decode_stack(stack: Sequence[Frame]) -> Volume:
     if np.ptp(positions_mm, axis=0).max() > MAX_EXTENT_MM or np.abs(positions_mm).max() > 1e6:
         raise UnusableImageError(f"its slices lie over {MAX_EXTENT_MM:g} mm apart")
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    is_sagittal = np.abs(np.cross(*directions)).argmax() == 0
     return Volume(
         pixels=_pixels(stack),
         positions_mm=positions_mm,
         row_direction=directions[0],
         column_direction=directions[1],
         spacing_mm=(first.spacing_mm[0], first.spacing_mm[1]),
-        sop_instance_uids=tuple(frame.sop_instance_uid for frame in stack),
-        frames=tuple(frame.number for frame in stack),
+        images=tuple(frame.image for frame in stack),
         declared_spacing_mm=first.declared_spacing_mm,
+        frame_of_reference_uid=first.frame_of_reference_uid,
+        has_orientation=first.is_placed or not is_sagittal,
     )
 
 
@@ -46,7 +59,8 @@ def _pixels(stack: Sequence[Frame]) -> NDArray[np.float32]:
     def fill(job: tuple[int, Decode]) -> None:
         index, decode = job
         frame, target = stack[index], pixels[index]
-        stored = decode().reshape(frame.shape)
+        stored = decode()
+        stored = (_gray(stored) if stored.ndim == 3 else stored).reshape(frame.shape)
         slope, intercept = (-number if frame.stored.is_inverted else number for number in frame.rescale)
         np.multiply(stored, np.float32(slope), out=target, casting="unsafe")
         if intercept:
@@ -66,9 +80,23 @@ def _pixels(stack: Sequence[Frame]) -> NDArray[np.float32]:
     return pixels
 
 
+def _gray(rgb: NDArray[np.number]) -> NDArray[np.number]:
+    """The level of an image that is gray but stored as RGB. Colored marks on it become dark."""
+    brightest, darkest = rgb.max(2), rgb.min(2)
+    lit = int(np.count_nonzero(brightest > GRAY_TOLERANCE))
+    colored = int(np.count_nonzero(brightest - darkest > GRAY_TOLERANCE))
+    if colored > COLORED_FRACTION * lit and lit > brightest.size * MIN_LIT_FRACTION:
+        raise ColorError("color image, not structural")
+    if colored > ANNOTATED_FRACTION * lit and lit > brightest.size * MIN_LIT_FRACTION:
+        raise UnusableImageError("much of its gray images is covered in color")
+    return darkest
+
+
 def _jobs(stack: Sequence[Frame]) -> Iterator[tuple[int, Decode]]:
     by_file: dict[Stored, list[int]] = defaultdict(list)
     for index, frame in enumerate(stack):
         by_file[frame.stored].append(index)
     for stored, indices in by_file.items():
-        yield from zip(indices, stored.decoders([(stack[index].number or 1) - 1 for index in indices]), strict=True)
+        yield from zip(
+            indices, stored.decoders([(stack[index].image.frame or 1) - 1 for index in indices]), strict=True
+        )

@@ -6,12 +6,17 @@ from functools import cache
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag, Tag
+from pydicom.valuerep import TEXT_VR_DELIMS
+
+from .limits import MAX_HEADER_ITEMS
 
 PLAIN_TEXT_VRS = frozenset("AE AS CS DA DS IS LO SH TM UI".split())
 ESCAPE = 0x1B
+ITEM_TAG = b"\xfe\xff\x00\xe0"
 
 
 @cache
@@ -36,20 +41,26 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
     except Exception:  # pydicom converts on first access, and a wrong VR can raise nearly anything
         return []
     if isinstance(value, bytes):
-        return value.decode("latin-1").strip("\0 ").split("\\")
+        return (
+            decode_bytes(value, convert_encodings(dataset.original_character_set), TEXT_VR_DELIMS)
+            .strip("\0 ")
+            .split("\\")
+        )
     if isinstance(value, str):
         return [value] if value else []
     return [] if value is None else list(value) if isinstance(value, Sequence) else [value]
 
 
 def text(dataset: Dataset, keyword: str) -> str:
+    """All values as one text, which is empty if the element is absent."""
     return "\\".join(str(value) for value in values(dataset, keyword)).strip("\0 ")
 
 
 def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
     """Exactly ``count`` finite numbers. A decimal comma, which some locales leak into files, is understood."""
+    parts = (part for value in values(dataset, keyword) for part in str(value).split("\\"))  # UT holds them as one
     try:
-        found = tuple(float(str(value).replace(",", ".")) for value in values(dataset, keyword))
+        found = tuple(float(part.replace(",", ".")) for part in parts)
     except ValueError:
         return None
     return found if len(found) == count and all(map(math.isfinite, found)) else None
@@ -60,5 +71,14 @@ def number(dataset: Dataset, keyword: str) -> float | None:
     return found[0] if found else None
 
 
+def integer(dataset: Dataset, keyword: str) -> int | None:
+    found = number(dataset, keyword)
+    return None if found is None else int(found)
+
+
 def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    """The items of a sequence. pydicom builds an object for each, so one with absurdly many counts as broken."""
+    element = dataset.get_item(_look_up(keyword)[0], keep_deferred=True)
+    if isinstance(element, RawDataElement) and element.value and element.value.count(ITEM_TAG) > MAX_HEADER_ITEMS:
+        return []
     return [item for item in values(dataset, keyword) if isinstance(item, Dataset)]

@@ -10,8 +10,9 @@ from pydicom import Dataset
 
 from .elements import text
 from .files import is_volume_file
+from .identity import is_own, study_uid
 from .instances import series_key
-from .opening import is_dicom, read_front
+from .opening import is_dicom, read_header
 
 IDENTIFYING_KEYWORDS = ("StudyInstanceUID", "SeriesInstanceUID", "PatientID", "PatientName")
 
@@ -24,16 +25,18 @@ class Gathered:
     skipped_files: int = 0
 
 
-def is_identified(front: Dataset) -> bool:
-    return any(text(front, keyword) for keyword in IDENTIFYING_KEYWORDS)
+def is_identified(header: Dataset) -> bool:
+    """Whether any patient, study or series can be read from a header."""
+    return any(text(header, keyword) for keyword in IDENTIFYING_KEYWORDS)
 
 
-def study_and_patient(front: Dataset) -> str:
-    return f"{text(front, 'StudyInstanceUID')} {text(front, 'PatientID')}"
+def study_and_patient(header: Dataset) -> str:
+    """A name that keeps apart two patients who share a Study Instance UID."""
+    return f"{study_uid(header)} {text(header, 'PatientID')}"
 
 
-def gather(files: Iterable[Path], study_of: Callable[[Dataset], str | None] = study_and_patient) -> Gathered:
-    """``study_of`` names the study of a DICOM file, or gives None to leave the file out."""
+def gather(files: Iterable[Path], study_of: Callable[[Dataset], str] = study_and_patient) -> Gathered:
+    """``study_of`` names the study of a DICOM file. The node's own objects are left out."""
     gathered = Gathered()
     strays: list[Path] = []
     for path in files:
@@ -41,10 +44,10 @@ def gather(files: Iterable[Path], study_of: Callable[[Dataset], str | None] = st
             gathered.volume_files.append(path)
         elif not is_dicom(path):
             gathered.skipped_files += 1
-        elif is_identified(front := read_front(path)):
-            if study := study_of(front):
-                gathered.studies[study][series_key(front)].append(path)
-        elif "MR Image" in getattr(front.file_meta.get("MediaStorageSOPClassUID"), "name", ""):
+        elif is_identified(header := read_header(path)):
+            if not is_own(header):
+                gathered.studies[study_of(header)][series_key(header)].append(path)
+        elif "MR Image" in getattr(header.file_meta.get("MediaStorageSOPClassUID"), "name", ""):
             strays.append(path)
         else:  # a DICOMDIR, say
             gathered.skipped_files += 1

@@ -8,7 +8,11 @@ from .volume import UnusableImageError
 MAX_FRAMES = 20_000
 MAX_INFLATED_BYTES = 512 << 20
 MAX_SIDE_PIXELS = 4096
-MAX_VOXELS = 400_000_000
+MAX_VOXELS = 200_000_000
+MAX_HEADER_ITEMS = 300_000
+"""Sequence items before the pixels. An Enhanced MR image has about 15 for each frame."""
+MAX_ITEMS_BEFORE_SERIES = 10_000
+"""The same among the patient, study and series elements, which a receiver reads."""
 PIXEL_SPACING_RANGE_MM = (0.05, 20.0)
 MAX_EXTENT_MM = 2500.0
 

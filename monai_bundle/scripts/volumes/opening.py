@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from pydicom import Dataset, config, uid
 from pydicom.dataelem import DataElement, RawDataElement
@@ -16,14 +16,24 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import data_element_generator, read_dataset
 from pydicom.tag import BaseTag, Tag
 
-from .elements import text
-from .limits import MAX_INFLATED_BYTES
+from .elements import ITEM_TAG, text
+from .limits import MAX_HEADER_ITEMS, MAX_INFLATED_BYTES, MAX_ITEMS_BEFORE_SERIES
 from .volume import UnusableImageError
 
 PREAMBLE_BYTES = 132
-FRONT_BYTES = 4 << 20
-LAST_FRONT_TAG = 0x00200052
-RECOVERED_KEYWORDS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
+HEADER_BYTES = 4 << 20
+LAST_HEADER_TAG = 0x00200052
+RECOVERED_KEYWORDS = (
+    "PatientName",
+    "PatientID",
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyInstanceUID",
+    "SeriesInstanceUID",
+)
+SMALL_FILE_BYTES = 600_000
+ITEM_TAGS = (ITEM_TAG, b"\xff\xfe\xe0\x00")
+READS_PER_ITEM = 10
 PIXEL_DATA_TAG = 0x7FE00010
 PRIVATE_BIT = 0x00010000
 
@@ -46,49 +56,86 @@ def is_dicom(path: Path) -> bool:
     return start[128:] == b"DICM" or (len(start) == PREAMBLE_BYTES and start[:2] == b"\x08\x00" and start[3] == 0)
 
 
-def read_front(path: Path) -> Dataset:
+class _Bounded:
+    """A file that ends pydicom's reading after so many sequence items, each of which costs it time and memory."""
+
+    def __init__(self, file: BinaryIO, items: int) -> None:
+        self.tell, self.seek, self._read = file.tell, file.seek, file.read
+        self._reads_left = READS_PER_ITEM * items
+
+    @property
+    def is_spent(self) -> bool:
+        return self._reads_left < 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._read(size)
+        self._reads_left -= READS_PER_ITEM if data.startswith(ITEM_TAGS) else 1
+        if self.is_spent:
+            raise UnusableImageError("a file's header has too many elements")
+        return data
+
+
+def read_header(path: Path) -> Dataset:
     """The patient, study and series elements, read in bounded memory from a file that may be broken further on."""
     with path.open("rb") as file:
-        meta = _read_meta(file)
-        data = file.read(min(FRONT_BYTES, os.fstat(file.fileno()).st_size))
+        return _read_header(file, os.fstat(file.fileno()).st_size)
+
+
+def parse_header(start: bytes) -> Dataset:
+    """The same from the first bytes of a file."""
+    return _read_header(io.BytesIO(start), len(start))
+
+
+def _read_header(file: BinaryIO, size: int) -> Dataset:
+    meta = _read_meta(file)
+    data = file.read(min(HEADER_BYTES, size))
     syntax = _syntax(meta)
     if syntax == uid.DeflatedExplicitVRLittleEndian:
-        data = _inflate(io.BytesIO(data), FRONT_BYTES).getvalue()
+        data = _inflate(io.BytesIO(data), HEADER_BYTES).getvalue()
     implicit, little = not data[4:6].isalpha(), syntax != uid.ExplicitVRBigEndian
-    front = Dataset(_sound_elements(io.BytesIO(data), implicit, little, _is_past_front)[0])
-    if "StudyInstanceUID" not in front:
-        _recover_identifiers(front, data, implicit, little)
-    front.file_meta = meta
-    return front
+    source = cast(BinaryIO, _Bounded(io.BytesIO(data), MAX_ITEMS_BEFORE_SERIES))
+    header = Dataset(_sound_elements(source, implicit, little, _is_past_header)[0])
+    if "StudyInstanceUID" not in header:
+        _recover_identifiers(header, data, implicit, little)
+    header.file_meta = meta
+    return header
 
 
-def _recover_identifiers(front: Dataset, data: bytes, implicit: bool, little: bool) -> None:
+def _recover_identifiers(header: Dataset, data: bytes, implicit: bool, little: bool) -> None:
     """Find the identifiers by their tags, so that a broken file still joins its study and is counted as lost."""
     order, start = "<" if little else ">", 0
     for keyword in RECOVERED_KEYWORDS:
         tag = Tag(keyword)
-        header = re.escape(struct.pack(f"{order}HH", tag.group, tag.element))
+        tag_bytes = re.escape(struct.pack(f"{order}HH", tag.group, tag.element))
         length = (
             rb"([\0-\x40])\0\0\0" if implicit else rb"[A-Z]{2}([\0-\x40])\0" if little else rb"[A-Z]{2}\0([\0-\x40])"
         )
-        if found := re.compile(header + length).search(data, start):
+        if found := re.compile(tag_bytes + length).search(data, start):
             start = found.end()
             value = data[start : start + ord(found[1])]
-            front[tag] = RawDataElement(tag, None, len(value), value, 0, True, little)
+            header[tag] = RawDataElement(tag, None, len(value), value, 0, True, little)
 
 
-def read_header(path: Path) -> tuple[Dataset, PixelPlace | None]:
+def read_full_header(path: Path) -> tuple[Dataset, PixelPlace | None]:
     """Everything before the pixels, and where those lie if there are any."""
     with path.open("rb") as file:
         meta = _read_meta(file)
         syntax = _syntax(meta)
         source = _data_set(file, syntax)
         little = syntax != uid.ExplicitVRBigEndian
-        header = read_dataset(source, syntax == uid.ImplicitVRLittleEndian, little, stop_when=_is_pixel_data)
-        header.file_meta = meta
-        place = PixelPlace(syntax, bool(header.original_encoding[0]), source.tell())
+        bounded = _Bounded(source, MAX_HEADER_ITEMS)
+        # Counting costs time, and a small file cannot hold too many.
+        is_small = source is file and os.fstat(file.fileno()).st_size < SMALL_FILE_BYTES
+        reader = source if is_small else cast(BinaryIO, bounded)
+        try:
+            dataset = read_dataset(reader, syntax == uid.ImplicitVRLittleEndian, little, stop_when=_is_pixel_data)
+        finally:
+            if bounded.is_spent:  # pydicom hides the error, or puts its own in its place
+                bounded.read(0)
+        dataset.file_meta = meta
+        place = PixelPlace(syntax, bool(dataset.original_encoding[0]), source.tell())
         pixel_tag = struct.pack("<HH" if little else ">HH", *divmod(PIXEL_DATA_TAG, 1 << 16))
-        return header, place if source.read(4) == pixel_tag else None  # a broken file can end the header early
+        return dataset, place if source.read(4) == pixel_tag else None  # a broken file can end the header early
 
 
 def read_pixel_data(path: Path, place: PixelPlace) -> RawDataElement | DataElement:
@@ -104,8 +151,8 @@ def _is_pixel_data(tag: int, _vr: str | None, _length: int) -> bool:
     return tag.real == PIXEL_DATA_TAG  # a plain int compares far faster than pydicom's tag
 
 
-def _is_past_front(tag: int, _vr: str | None, _length: int) -> bool:
-    return tag.real > LAST_FRONT_TAG
+def _is_past_header(tag: int, _vr: str | None, _length: int) -> bool:
+    return tag.real > LAST_HEADER_TAG
 
 
 def _syntax(meta: FileMetaDataset) -> uid.UID:

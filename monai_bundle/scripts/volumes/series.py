@@ -1,10 +1,11 @@
 """From the files of one series to its volumes, and the reasons for what is left out."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .decoding import decode_stack
-from .exclusions import exclude_frame, exclude_instance, exclude_short, exclude_stacks
+from .decoding import ColorError, decode_stack
+from .exclusions import exclude_frame, exclude_instance, exclude_stacks, excuse_frames, is_planning_picture
 from .files import is_volume_file, read_image_file
 from .instances import Frame, Instance, read_instance
 from .stacks import split_stacks
@@ -26,29 +27,25 @@ def current_instances(paths: Iterable[Path]) -> list[Instance]:
 def build_volumes(instances: Sequence[Instance]) -> Iterator[Volume | Skipped]:
     """One volume at a time, so that memory holds no more. Other objects among MR images are ignored."""
     images = [instance for instance in instances if instance.is_mr_image or instance.problem]
-    skipped: dict[Skipped, None] = {}
-    frames: list[Frame] = []
-    for instance in images or instances:
-        if reason := exclude_instance(instance):
-            skipped[reason] = None
-            continue
-        for frame in instance.frames:
-            if reason := exclude_frame(frame):
-                skipped[reason] = None
-            else:
-                frames.append(frame)
-    yield from skipped
+    unread = {reason: None for instance in images or instances if (reason := exclude_instance(instance))}
+    excluded: dict[Skipped | None, list[Frame]] = defaultdict(list)
+    for frame in (frame for instance in images for frame in instance.frames):
+        excluded[exclude_frame(frame)].append(frame)
+    yield from unread
     try:
-        stacks = split_stacks(frames)
+        stacks = split_stacks(excluded.get(None, ()))
     except UnusableImageError as error:
+        stacks = []
         yield lost(error)
-        return
+    yield from (excuse_frames(reason, frames, stacks) for reason, frames in excluded.items() if reason)
     if reason := exclude_stacks(stacks):
         yield reason
         return
     for stack in stacks:
         try:
-            yield exclude_short(len(stack)) or decode_stack(stack)
+            yield Skipped("planning picture") if is_planning_picture(stack, stacks) else decode_stack(stack)
+        except ColorError as error:
+            yield Skipped(str(error))
         except UnusableImageError as error:
             yield lost(error)
 
@@ -61,7 +58,6 @@ def read_series(paths: Sequence[Path]) -> Iterable[Volume | Skipped]:
 def build_file_volume(path: Path) -> Volume | Skipped:
     """The volume of a NIfTI or NRRD file."""
     try:
-        volume = read_image_file(path)
+        return read_image_file(path)
     except UnusableImageError as error:
         return lost(error)
-    return exclude_short(len(volume.pixels)) or volume

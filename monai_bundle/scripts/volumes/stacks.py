@@ -17,7 +17,7 @@ def split_stacks(frames: Iterable[Frame]) -> list[list[Frame]]:
     """Each stack is in order along its normal. Neither depends on the order in which the frames come."""
     planes: list[list[Frame]] = []
     for frame in sorted(frames, key=_acquisition_order):
-        plane = next((plane for plane in planes if _same_grid(plane[0], frame)), None)
+        plane = next((plane for plane in planes if same_grid(plane[0], frame)), None)
         if plane is not None:
             plane.append(frame)
         elif len(planes) < MAX_PLANES:
@@ -28,24 +28,27 @@ def split_stacks(frames: Iterable[Frame]) -> list[list[Frame]]:
 
 
 def _acquisition_order(frame: Frame) -> tuple[object, ...]:
-    return frame.repeat_keys, frame.instance_number, frame.number or 0, frame.sop_instance_uid, frame.position_mm
+    image = frame.image
+    return frame.repeat_keys, image.instance_number or 0, image.frame or 0, image.sop_instance_uid, frame.position_mm
 
 
-def _same_grid(a: Frame, b: Frame) -> bool:
+def same_grid(a: Frame, b: Frame) -> bool:
+    """Whether two frames have the same size, orientation and pixel spacing."""
     assert a.orientation and a.spacing_mm and b.orientation and b.spacing_mm
     pairs = zip((*a.orientation, *a.spacing_mm), (*b.orientation, *b.spacing_mm), strict=True)
     return a.shape == b.shape and all(abs(one - other) < SAME_COSINE for one, other in pairs)
 
 
-def _depths_mm(frames: Sequence[Frame]) -> Floats:
+def depths_mm(frames: Sequence[Frame]) -> Floats:
+    """Where the frames of one plane lie along its normal."""
     row_direction, column_direction = np.reshape(np.array(frames[0].orientation), (2, 3))
     return np.array([frame.position_mm for frame in frames]) @ np.cross(row_direction, column_direction)
 
 
 def _by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
-    depths_mm = _depths_mm(frames)
-    order = np.argsort(depths_mm)
-    breaks = np.flatnonzero(np.diff(depths_mm[order]) > SAME_POSITION_MM) + 1
+    along_normal_mm = depths_mm(frames)
+    order = np.argsort(along_normal_mm)
+    breaks = np.flatnonzero(np.diff(along_normal_mm[order]) > SAME_POSITION_MM) + 1
     return [[frames[index] for index in sorted(run)] for run in np.split(order, breaks)]
 
 

@@ -28,9 +28,13 @@ DECODERS = {
     uid.JPEGLossless: "gdcm",
     uid.JPEGLSLossless: PLUGIN,
     uid.JPEG2000Lossless: PLUGIN,
+    uid.HTJ2KLossless: PLUGIN,
+    uid.HTJ2KLosslessRPCL: PLUGIN,
     uid.RLELossless: "pylibjpeg",
     uid.JPEGLSNearLossless: PLUGIN,
     uid.JPEG2000: PLUGIN,
+    uid.HTJ2K: PLUGIN,
+    uid.JPEGExtended12Bit: PLUGIN,
     uid.JPEGBaseline8Bit: "pillow",
 }
 """The tested pydicom plugin for each transfer syntax. Lossy ones come last: a receiver prefers them in this order."""
@@ -41,6 +45,7 @@ OPTIONS = {
     "bits_allocated": "BitsAllocated",
     "bits_stored": "BitsStored",
     "pixel_representation": "PixelRepresentation",
+    "planar_configuration": "PlanarConfiguration",
 }
 CLAIMED_SIZE = re.compile(rb"\xff\x4f\xff\x51.{4}(.{4})(.{4})|\xff[\xc0-\xc3\xf7]\0.{2}(..)(..)", re.DOTALL)
 """The two sides in JPEG 2000's SIZ marker, or in the frame header of JPEG and JPEG-LS."""
@@ -75,13 +80,16 @@ class Stored:
 
 
 def describe_stored(path: Path, header: Dataset, place: PixelPlace, frames: int) -> Stored:
+    """Note all that decoding needs from a header."""
     stated = {name: int(value) for name, keyword in OPTIONS.items() if (value := number(header, keyword)) is not None}
     options = {"photometric_interpretation": text(header, "PhotometricInterpretation"), "number_of_frames": frames}
     return Stored(path, place, {**stated, **options}, _padding_range(header))
 
 
 def _decode(syntax: uid.UID, data: bytes, index: int, options: dict[str, Any]) -> NDArray[np.number]:
-    return get_decoder(syntax).as_array(data, index=index, raw=True, decoding_plugin=DECODERS[syntax], **options)[0]
+    return get_decoder(syntax).as_array(
+        data, index=index, raw=options.get("samples_per_pixel") != 3, decoding_plugin=DECODERS[syntax], **options
+    )[0]
 
 
 def _checked(syntax: uid.UID, frame: bytes) -> bytes:

@@ -1,10 +1,12 @@
 """A stack of parallel slices, each with its own position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ..results import LOST, SourceImage, Triple
 
 Floats = NDArray[np.floating]
 
@@ -18,14 +20,16 @@ class Skipped:
     """Images that are not analyzed, and what that means for the study."""
 
     reason: str
-    bars_negative: bool = False
+    precludes_negative: bool = False
     """They may have been a structural head series, so the study cannot be called free of tumor."""
     out_of_scope: bool = False
     """They are surely no MR of a head."""
+    is_image: bool = True
 
 
 def lost(problem: object) -> Skipped:
-    return Skipped(f"could not be used: {problem}", bars_negative=True)
+    """Images that could not be read, and so may have shown anything."""
+    return Skipped(f"{LOST}{problem}", precludes_negative=True)
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,13 @@ class Volume:
     column_direction: Floats
     spacing_mm: tuple[float, float]
     """Between rows, then between columns."""
-    sop_instance_uids: tuple[str | None, ...]
-    frames: tuple[int | None, ...]
-    """Frame numbers from 1, or None for single-frame images."""
+    images: tuple[SourceImage | None, ...]
+    """The DICOM image of each slice."""
     declared_spacing_mm: float | None = None
     """The distance between slices that the headers promise, which shows when every other slice is missing."""
+    frame_of_reference_uid: str = ""
+    has_orientation: bool = True
+    """False if the file does not say which way is left, so that the directions are a guess."""
 
     @property
     def axes(self) -> tuple[Axis, Axis, Axis]:
@@ -80,6 +86,17 @@ class Volume:
             for i, sign in zip(order, signs, strict=True)
         )
         return x, y, z
+
+    @property
+    def center_mm(self) -> Triple:
+        half_plane = (np.array(self.pixels.shape[1:]) - 1) / 2
+        x, y, z = (self.positions_mm.mean(0) + half_plane @ self.pixel_steps_mm).tolist()
+        return x, y, z
+
+    def select(self, indices: NDArray[np.integer]) -> "Volume":
+        """The volume of some of the slices."""
+        images = tuple(self.images[index] for index in indices)
+        return replace(self, pixels=self.pixels[indices], positions_mm=self.positions_mm[indices], images=images)
 
     @property
     def pixel_steps_mm(self) -> Floats:
@@ -108,6 +125,5 @@ def regular_volume(
         row_direction=directions[2],
         column_direction=directions[1],
         spacing_mm=spacing_mm[1:],
-        sop_instance_uids=(None,) * len(pixels),
-        frames=(None,) * len(pixels),
+        images=(None,) * len(pixels),
     )

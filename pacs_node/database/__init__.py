@@ -1,0 +1,1 @@
+"""The facts: studies, series, findings, reports, deliveries, users and running nodes."""

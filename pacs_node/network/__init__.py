@@ -1,0 +1,1 @@
+"""DICOM associations, for receiving and sending alike."""

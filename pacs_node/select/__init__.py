@@ -1,1 +1,0 @@
-"""Which files, and whose, make up a study."""

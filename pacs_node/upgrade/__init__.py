@@ -1,0 +1,1 @@
+"""Opening a data directory, whichever release stored it."""
