@@ -213,5 +213,6 @@ class Settings(BaseSettings):
 
     @property
     def all_destinations(self) -> list[Destination]:
+        """The named ones, and those that senders spell out."""
         names = [d.name for d in self.destinations] + [name for s in self.senders for name in s.send_to or ()]
         return [destination for name in dict.fromkeys(names) if (destination := self.destination(name))]

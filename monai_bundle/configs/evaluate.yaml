@@ -30,6 +30,8 @@ networks:
   runtime: "@runtime"
 calibration_file: $@bundle_root + '/models/calibration.json'
 calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@calibration_file"}
+analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
+split_entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@split"}
 
 report:
   _target_: scripts.evaluation.report.write_report
@@ -37,11 +39,8 @@ report:
   bundle: {_target_: scripts.pipeline.provenance.describe_bundle, bundle_root: "@bundle_root"}
   split: "@split"
   output_dir: "@output_dir"
-  measures:
-    _target_: scripts.evaluation.measure.measure
-    analyzer: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
-    perturb: "@disturb"
-    entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: "@split"}
+  measures: {_target_: scripts.evaluation.measure.measure, analyzer: "@analyzer", entries: "@split_entries", perturb: "@disturb"}
+  placements: {_target_: scripts.evaluation.placement.measure_placements, analyzer: "@analyzer", entries: "@split_entries"}
 
 calibration_fit:
   _target_: scripts.evaluation.calibrate.calibrate

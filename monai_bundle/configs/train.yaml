@@ -30,19 +30,19 @@ shares:
   lesion: 17
   beside_lesion: 9
   enhanced_clear: 9
-  stripped_lesion: 9
+  stripped_lesion: 7
   stripped_clear: 2
-  picture_lesion: 19
+  picture_lesion: 22
   picture_clear: 5
   stripped_picture_clear: 4
-  large_other_lesion: 9
-  small_other_lesion: 5
+  large_other_lesion: 10
+  small_other_lesion: 4
   healthy: 9
   not_brain: 3
   pasted: 5
   pasted_other: 2
   pasted_into_old: 3
-  small_enhancing: 16
+  small_enhancing: 20
   mass: 6
   phantom: 1
   echo_planar: 0.8
@@ -112,7 +112,7 @@ train:
   dataset:
     _target_: scripts.training.detector_data.DetectorBatches
     data: "@train::slice_cache"
-    shares: "@shares"
+    proportions: "@shares"
     batch_size: "@batch_size"
     batches: "@batches_per_epoch"
   dataloader: {_target_: scripts.training.processes.make_loader, dataset: "@train::dataset", batch_size: null, workers: "@workers"}
@@ -131,7 +131,7 @@ train:
       seed: "@seed"
     - {_target_: scripts.training.progress.EpochMetrics, validator: "@validate::evaluator", batch_size: "@batch_size"}
     - {_target_: ignite.handlers.ProgressBar, _disabled_: "@is_follower", disable: null}
-    - {_target_: StatsHandler, _disabled_: "@is_follower", name: scripts.training, iteration_log: false}
+    - {_target_: StatsHandler, _disabled_: "@is_follower", name: epochs, iteration_log: false}
     - {_target_: TensorBoardStatsHandler, _disabled_: "@is_follower", log_dir: "@work_dir", iteration_log: false}
   trainer:
     _target_: SupervisedTrainer

@@ -20,13 +20,13 @@ finder:
   _target_: scripts.training.classifier_data.CandidateFinder
   network: "@loaded_network"
   device: "@device"
-  false_alarm_share: "@false_alarm_share"
+  false_alarm_fraction: "@false_alarm_share"
 train::slice_cache::unmasked_pictures: true
 train::dataset:
   _target_: scripts.training.classifier_data.CandidateBatches
   data: $@finder.find(@train::slice_cache)
   classes: "@classes"
-  shares: "@shares"
+  proportions: "@shares"
   batch_size: "@batch_size"
   batches: "@batches_per_epoch"
 validate::slice_cache::unmasked_pictures: true

@@ -8,6 +8,7 @@ DIGEST_CHARACTERS = 24
 
 
 def digest(*parts: object) -> str:
+    """A short hash of values that have a stable ``repr``."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:DIGEST_CHARACTERS]
 
 

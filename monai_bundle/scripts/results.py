@@ -147,6 +147,8 @@ class Assessment(Frozen):
     findings: tuple[Finding, ...] = ()
     known_types: int = len(TUMOR_TYPES)
     """How many types the classifier chose from."""
+    found_from_mm: float | None = None
+    """The measured diameter below which the model often misses a tumor."""
 
     @property
     def is_lost(self) -> bool:
@@ -261,6 +263,7 @@ class Conclusion(Frozen):
     out_of_scope: bool = False
     contrast_seen: bool = False
     known_types: int = len(TUMOR_TYPES)
+    found_from_mm: float | None = None
 
 
 class StudyResult(Conclusion):

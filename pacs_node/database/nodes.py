@@ -43,6 +43,7 @@ def has_exited(node: Node) -> bool:
 
 
 def running_nodes(session: Session) -> list[Node]:
+    """Those that have updated their row lately, and are not known to have exited."""
     nodes = session.scalars(select(Node))
     return [node for node in nodes if not has_exited(node) and abs(time.time() - node.seen_at) < SILENT_SECONDS]
 

@@ -62,6 +62,7 @@ def _name(content: bytes) -> str:
 
 
 def save_result(study: Study, result: StudyResult, blobs: Blobs) -> None:
+    """Replace a study's result and findings."""
     study.study_uid, study.verdict, study.score = result.study_uid, result.verdict, result.score
     study.out_of_scope, study.result = result.out_of_scope, result.model_dump_json(exclude=FINDING_FIELDS)
     study.findings = [

@@ -146,6 +146,7 @@ class Report(Table):
     deliveries: Mapped[list["Delivery"]] = relationship(order_by="Delivery.id", back_populates="report", **OWNED)
 
     def is_filed_as(self, patient: Patient | None) -> bool:
+        """Whether the report bears the identity that this patient has."""
         return patient is not None and Patient.model_validate_json(self.patient).is_filed_as(patient)
 
 

@@ -7,7 +7,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Collection
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 from dbos import DBOS, SetEnqueueOptions, WorkflowStatus
@@ -65,7 +65,8 @@ class JobQueue:
         self._study = self._workflow("study", advance, on_end)
         self._delivery = self._workflow("delivery", attempt, on_end)
         try:
-            with store.writing("queue"):  # two first starts must not both create the tables
+            # Two first starts must not both create the tables. On PostgreSQL, DBOS sees to that itself.
+            with nullcontext() if url else store.writing("queue"):
                 if not url:
                     _discard_if_damaged(path)
                 DBOS.listen_queues(sorted(self.queues))
@@ -128,10 +129,12 @@ class JobQueue:
         return time.monotonic() - self._idle_since.setdefault(job.workflow_id, time.monotonic()) > STRANDED_SECONDS
 
     def enqueue_study(self, key: str, quiet_listing: str | None, is_backlog: bool, delay_seconds: float) -> None:
+        """Unless the study has a job already."""
         priority = BACKLOG_PRIORITY if is_backlog else LIVE_PRIORITY
         self._enqueue(STUDIES, key, priority, delay_seconds, self._study, key, quiet_listing)
 
     def enqueue_delivery(self, delivery_id: int, destination: str, delay_seconds: float) -> None:
+        """Unless the delivery has a job already."""
         name = _delivery_queue(destination) if _delivery_queue(destination) in self.queues else OTHER_DELIVERIES
         self._enqueue(name, delivery_subject(delivery_id), LIVE_PRIORITY, delay_seconds, self._delivery, delivery_id)
 
@@ -153,6 +156,7 @@ class JobQueue:
             DBOS.delete_workflows([job.workflow_id for job in jobs])
 
     def close(self, drain_seconds: int) -> None:
+        """Give the jobs in hand that long to finish."""
         with suppress(SQLAlchemyError):
             DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=drain_seconds)
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from ..analyze.process import AnalysisProcess
 from ..database.nodes import Presence
 from ..database.store import Store
-from ..database.tables import Delivery, Report
+from ..database.tables import Delivery, Report, Study
 from ..deliver.attempt import attempt, retry_seconds
 from ..errors import DeviceError, UserError
 from ..logs import describe
@@ -108,8 +108,9 @@ class Worker:
             )
             study.analyzed, study.jobs_in_vain = True, study.jobs_in_vain + study.is_quiet(now)
         pending = select(Delivery.id, Delivery.destination, Delivery.failures, Report.study_key).join(Delivery.report)
+        pending = pending.join(Report.study).where(Delivery.state == "pending", Study.closed_at.is_not(None))
         with self.store.reading() as session:
-            deliveries = session.execute(pending.where(Delivery.state == "pending").order_by(Delivery.id)).all()
+            deliveries = session.execute(pending.order_by(Delivery.id)).all()
         for delivery_id, destination, failures, key in deliveries:
             delay_seconds = retry_seconds(self.store.settings.delivery, failures)
             if job := active.get(delivery_subject(delivery_id)):

@@ -9,20 +9,19 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pydicom import Dataset
-from pynetdicom import AE, evt, register_uid
+from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, C_STORE_RSP
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.transport import AssociationSocket, RequestHandler, ThreadedAssociationServer
 
 from monai_bundle.interface import text, values
@@ -215,10 +214,10 @@ class RequestingAE(AE):
         return connection
 
 
-def accept_as_storage(sop_classes: Iterable[str]) -> None:
-    """Have pynetdicom take C-STORE requests of private classes, as it gets them during a C-GET."""
-    for sop_class in sop_classes:
-        register_uid(sop_class, f"Private{sop_class.replace('.', '_')}", StorageServiceClass)
+def take_every_store(association: Association) -> None:
+    """During a C-GET, Orthanc sends objects of private classes without having agreed to our role for them."""
+    for context in association.accepted_contexts:
+        context._as_scp = True
 
 
 class SharedContexts(list[PresentationContext]):

@@ -12,7 +12,7 @@ from monai_bundle.interface import DECODERS, PIXEL_CLASSES, PRIVATE_CLASSES, tex
 
 from ..errors import PeerError
 from ..network.association import associate
-from ..network.streaming import accept_as_storage
+from ..network.streaming import take_every_store
 from ..receive.upload import Intake, Origin, Upload
 from ..settings import Destination, Settings
 from ..spool.entries import PULL, PULL_FAILED, study_key
@@ -71,7 +71,6 @@ def _get(settings: Settings, intake: Intake, pacs: Destination, identifiers: lis
         upload.write(event.encoded_dataset())
         return upload.finish().code
 
-    accept_as_storage(PRIVATE_CLASSES)
     contexts = [
         build_context(GET),
         *(build_context(sop, syntax) for sop in USUALLY_COMPRESSED for syntax in DECODERS),
@@ -81,6 +80,7 @@ def _get(settings: Settings, intake: Intake, pacs: Destination, identifiers: lis
     with associate(settings, pacs, contexts, ext_neg=roles, evt_handlers=[(evt.EVT_C_STORE, store)]) as association:
         if all(context.abstract_syntax != GET for context in association.accepted_contexts):
             raise PeerError("it does not offer C-GET: try --move")
+        take_every_store(association)
         association.dimse_timeout = association.network_timeout = RETRIEVAL_SECONDS
         return sum(
             not association.is_established or _has_failed(association.send_c_get(identifier, GET))

@@ -21,8 +21,10 @@ Span = tuple[int | None, int | None]
 """The first and the last value. None leaves that end open."""
 ALL_DAYS = (date(1900, 1, 1).toordinal(), date(2199, 12, 31).toordinal())
 ALL_SECONDS = (0, 86_399)
-ID_CHARACTERS = string.digits + string.ascii_letters + " !#$%&'()+,-./:;<=>@[]^_{|}~"
+ID_CHARACTERS = string.digits + string.ascii_uppercase + string.ascii_lowercase + " !#$%&'()+,-./:;<=>@[]^_{|}~"
 MAX_ID_CHARACTERS = 64
+LOOSE_ENDINGS = (" *", "%*", "_*")
+"""A PACS may drop the space, or pass the others to its database as wildcards."""
 RETURNED = ("StudyInstanceUID", "ModalitiesInStudy", "NumberOfStudyRelatedSeries")
 
 
@@ -42,7 +44,13 @@ class Scope:
     days: Span = (None, None)
     seconds: Span = (None, None)
 
+    def has_ids_of(self, study: Dataset) -> bool:
+        """A PACS may match more loosely, such as without case or leading spaces."""
+        patterns = ((self.accession, "AccessionNumber"), (self.patient_id, "PatientID"))
+        return all(text(study, keyword).startswith(pattern.removesuffix("*")) for pattern, keyword in patterns)
+
     def identifier(self) -> Dataset:
+        """The identifier of a C-FIND at the study level."""
         identifier = Dataset()
         if not (self.accession + self.patient_id).isascii():
             identifier.SpecificCharacterSet = "ISO_IR 192"
@@ -95,11 +103,23 @@ class _Search:
             self.has_limit |= any(_uids(one) - _uids(answer) for one in answers)
             if answer.is_complete and not any(one.matches for one in answers):  # the studies lack this key
                 continue
-            for part, part_answer in zip(parts, answers, strict=True):
+            for part, part_answer in _worth_splitting(parts, answers):
                 self.complete(part, part_answer, splits[index:])
             return
         if self.has_limit or not answer.is_complete:
             raise PeerError("its C-FIND fails or is cut short even for one patient and time: raise its limit")
+
+
+def _worth_splitting(parts: Sequence[Scope], answers: Sequence[Answer]) -> list[tuple[Scope, Answer]]:
+    """A part with no match of its own can still be cut short, where the PACS reads it as it does another part."""
+    pairs = list(zip(parts, answers, strict=True))
+    worth = [(part, answer) for part, answer in pairs if any(map(part.has_ids_of, answer.matches))]
+    for part, answer in pairs:
+        is_new = all(repr(part).casefold() != repr(other).casefold() for other, _ in worth)
+        is_loose = any(pattern.endswith(LOOSE_ENDINGS) for pattern in (part.patient_id, part.accession))
+        if not answer.is_complete and is_new and not is_loose:
+            worth.append((part, answer))
+    return worth
 
 
 def _uids(answer: Answer) -> set[str]:

@@ -40,6 +40,7 @@ LATERALITY: dict[Side | None, Code] = {
 
 
 def most_like(known_types: str) -> Code:
+    """The name of the item that holds the type."""
     return Code("MOST_LIKE", LOCAL_SCHEME, f"Most like, {known_types}")
 
 

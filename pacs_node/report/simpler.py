@@ -12,6 +12,7 @@ SR_CLASSES = {"enhanced_sr": uid.EnhancedSRStorage, "basic_text_sr": uid.BasicTe
 
 
 def convert(comprehensive: Dataset, output: str) -> Dataset:
+    """A copy in the class that ``output`` names, with a UID of its own."""
     report = deepcopy(comprehensive)
     sop_class = SR_CLASSES[output]
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = sop_class

@@ -9,6 +9,7 @@ HEADLINES: dict[Verdict, str] = {
     "indeterminate": "Indeterminate",
     "not_analyzed": "Not analyzed",
 }
+MAX_LISTED_AREAS = 5
 NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five"}
 
 
@@ -22,6 +23,7 @@ def score_text(score: float) -> str:
 
 
 def finding_text(finding: Finding) -> str:
+    """Side, size and score."""
     side = (finding.side or "side unknown").capitalize()
     return f"{side}, about {finding.size_mm:.0f} mm, model score {score_text(finding.score)}"
 
@@ -31,6 +33,7 @@ def known_types(result: StudyResult) -> str:
 
 
 def type_text(result: StudyResult) -> str:
+    """The type, or why none is given."""
     if result.tumor_type:
         name = "pituitary tumor" if result.tumor_type == "pituitary" else result.tumor_type.replace("_", " ")
         return f"Most like {name}, {known_types(result)}."
@@ -40,10 +43,21 @@ def type_text(result: StudyResult) -> str:
 
 
 def impression(result: StudyResult) -> list[str]:
-    """The verdict, each finding, and the reason, a sentence each."""
+    """The verdict, each finding, the reason and the other areas, a sentence each."""
     lines = [f"{HEADLINES[result.verdict]}."]
     lines += [f"Finding {number}: {finding_text(finding)}." for number, finding in enumerate(result.findings, 1)]
-    return [*lines, *filter(None, (type_text(result) if result.findings else None, result.reason))]
+    lines += filter(None, (type_text(result) if result.findings else None, result.reason))
+    return lines + [area_text(area) for area in result.other_areas[:MAX_LISTED_AREAS]]
+
+
+def area_text(area: Finding) -> str:
+    """A doubtful area, or a lesion unlike a tumor, and where to look."""
+    name = "Abnormal area unlike a tumor" if area.kind == "unlike_tumor" else "Doubtful area"
+    place = [area.side or "side unknown", f"about {area.size_mm:.0f} mm"]
+    if image := area.image:
+        numbers = (("series", image.series_number), ("image", image.instance_number), ("frame", image.frame))
+        place += [f"{word} {number}" for word, number in numbers if number is not None]
+    return f"{name}: {', '.join(place)}."
 
 
 def caveats(result: StudyResult) -> list[str]:
@@ -60,6 +74,9 @@ def caveats(result: StudyResult) -> list[str]:
             lines.append("The images' orientation is not stated, or does not fit the head, so no side is given.")
     else:
         lines = ["Small lesions, strokes and bleeds are not ruled out."]
+        if result.found_from_mm:
+            lines.append(f"In tests, enhancing tumors under {result.found_from_mm:g} mm were often missed.")
+        lines.append("Kinds of tumor that the model was never trained on may be missed at any size.")
         lines.append(
             "At least one series looked contrast-enhanced."
             if result.contrast_seen

@@ -76,6 +76,7 @@ def list_entries(folder: Path) -> list[Entry]:
 
 
 def list_studies(folder: Path) -> list[str]:
+    """The keys of the studies that have a folder there."""
     return [name for name in list_names(folder) if STUDY_KEY.fullmatch(name)]
 
 

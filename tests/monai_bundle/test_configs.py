@@ -44,6 +44,9 @@ def test_evaluation_writes_a_row_for_each_study_and_one_page(tmp_path):
     with (tmp_path / "studies.csv").open(encoding="utf-8-sig") as file:
         rows = [(row["study"], row["verdict"], row["right"]) for row in csv.DictReader(file)]
     assert rows == [("'=1+tumor.nii", "tumor_suspected", "True"), ("'=1+healthy.nii", "no_tumor_detected", "True")]
+    with (tmp_path / "pictures.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["image"], row["label"], row["detected"], row["tumor_type"]) for row in csv.DictReader(file)]
+    assert rows == [("tumor.png", "glioma", "True", "glioma"), ("healthy.png", "no_tumor", "False", "")]
     figures = {figure["name"]: figure for figure in json.loads((tmp_path / "figures.json").read_text())}
     assert figures["No tumor: cleared"]["value"] == 1 and figures["No tumor: cleared"]["low"] < 0.3
     assert (tmp_path / "report.html").read_text().count("data:image/png") >= 3

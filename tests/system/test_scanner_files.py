@@ -16,7 +16,7 @@ from tests.studies import SHARED
 REASONS = {
     "mosaic/fMRI": "functional",
     "no pixel data": "not an image",
-    "phantom": ("not a brain", "localizer", "functional"),
+    "phantom": ("not a brain", "localizer", "echo-planar"),
 }
 REASONS |= {"not brain": "not a brain", "secondary capture (name must survive)": "secondary capture"}
 

@@ -3,17 +3,22 @@
 from dataclasses import asdict
 from functools import cache
 
+import numpy as np
+from scipy.special import logit
+
 from ..pipeline.findings import build_finding
 from ..results import Assessment, Finding, Kind
 from ..transforms.framing import Z
-from ..volumes.volume import UnusableImageError, Volume, lost
+from ..volumes.volume import Floats, UnusableImageError, Volume, lost
 from . import admission, coverage, outlines
 from .calibration import Calibration
 from .midline import Midline
 from .networks import Classification, DetectorOutput, Networks
-from .regions import Region, find_regions
+from .regions import CELL_PIXELS, Region, find_regions
 
 BRAIN_CENTER_DEPTH_MM = 75.0
+LARGE_LESION_MM2 = 300.0
+"""The largest section from which a lesion that is no tumor is reported."""
 
 
 class Analyzer:
@@ -52,6 +57,7 @@ class Analyzer:
             score=score,
             findings=findings,
             known_types=len(self.networks.classes.tumor_types),
+            found_from_mm=self.calibration.found_from_mm,
         )
 
     def judge(self, output: DetectorOutput, region: Region) -> tuple[float, Kind | None, Classification | None]:
@@ -67,28 +73,47 @@ class Analyzer:
         # The classifier knows no metastasis, so it cannot clear a strong detection.
         return score, "unlike_tumor" if vetoed else "suspected", classification
 
+    def reported_type(self, classification: Classification, sequence: str) -> str | None:
+        """A type is given only on a sequence where that was validated, and only if it is likely right."""
+        is_likely = classification.type_probability >= self.calibration.type_threshold
+        return classification.tumor_type if is_likely and sequence in self.networks.classes.typed_sequences else None
+
     def _find(self, volume: Volume, output: DetectorOutput, sequence: str) -> tuple[float, tuple[Finding, ...]]:
         """The volume's score, and its findings."""
         midline = cache(lambda: Midline(output.head))
-        is_typed = sequence in self.networks.classes.typed_sequences
+
+        def outline(region: Region, logits: Floats, kind: Kind, score: float, tumor_type: str | None) -> list[Finding]:
+            lesion = outlines.trace(region, logits, output.view, output.head)
+            if lesion is None:
+                return []
+            if not (volume.has_orientation and midline().is_upright):
+                return [build_finding(volume, lesion, kind, score, tumor_type, side=None, place_in_head_mm=None)]
+            points_mm = outlines.region_points(region, output.view)
+            side, place_mm = midline().side(points_mm), midline().place(points_mm)
+            return [build_finding(volume, lesion, kind, score, tumor_type, side, place_mm)]
+
         scores, findings = [], []
+        suspected = np.zeros(output.logits.shape, bool)
         for region in find_regions(output.logits):
             score, kind, classification = self.judge(output, region)
             scores.append(score)
-            lesion = outlines.trace(region, output.logits, output.view, output.head) if kind else None
-            if not (kind and classification and lesion):
-                continue
-            points_mm = outlines.region_points(region, output.view)
-            has_sides = volume.has_orientation and midline().is_upright
-            findings.append(
-                build_finding(
-                    volume,
-                    lesion,
-                    kind,
-                    score,
-                    tumor_type=classification.tumor_type if is_typed else None,
-                    side=midline().side(points_mm) if has_sides else None,
-                    place_in_head_mm=midline().place(points_mm) if has_sides else None,
-                )
-            )
+            if kind and classification:
+                findings += outline(region, output.logits, kind, score, self.reported_type(classification, sequence))
+                suspected |= region.cells & (kind != "doubtful")
+        for region in self._large_lesions(output):
+            if not (region.cells & suspected).any():
+                score = self.calibration.score(output.logits[region.cells].max())
+                findings += outline(region, output.abnormal_logits, "unlike_tumor", score, None)
         return max(scores), tuple(findings)
+
+    def _large_lesions(self, output: DetectorOutput) -> list[Region]:
+        """Lesions of any kind. Small ones are left out, as most old brains have some."""
+        least_logit = logit(self.calibration.abnormal_threshold)
+        if output.abnormal_logits.max() < least_logit:
+            return []
+        cell_mm2 = (CELL_PIXELS * output.view.pixel_mm) ** 2
+        return [
+            region
+            for region in find_regions(output.abnormal_logits)
+            if region.peak >= least_logit and region.cells.sum((1, 2)).max() * cell_mm2 >= LARGE_LESION_MM2
+        ]

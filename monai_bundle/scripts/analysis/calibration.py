@@ -22,7 +22,15 @@ class Calibration:
     brain_threshold: float = 0.6
     """The probability of a structural brain that is needed for a volume to be used."""
 
+    abnormal_threshold: float = 0.9
+    """The detector's probability of any lesion from which a large area that is no tumor is reported."""
+    type_threshold: float = 0.9
+    """The probability from which a type is given."""
+    found_from_mm: float | None = None
+    """The diameter from which nine in ten enhancing lesions were found, if that was measured."""
+
     def score(self, evidence: float) -> float:
+        """From a region's highest logit."""
         return float(expit(self.slope * evidence + self.intercept))
 
 

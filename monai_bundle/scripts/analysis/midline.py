@@ -16,6 +16,8 @@ MIDLINE_MM = 6.0
 BILATERAL_FRACTION = 0.15
 YAWS_DEGREES = range(-40, 41, 8)
 ROLLS_DEGREES = (-12, 0, 12)
+WIDEST_DEPTH_MM = 55.0
+CLEARLY_LESS = 0.8
 
 
 class Midline:
@@ -34,6 +36,7 @@ class Midline:
             self._fit(head)
 
     def side(self, points_mm: Floats) -> Side:
+        """Bilateral if much of the lesion lies well on each side."""
         offsets_mm = (points_mm - self.center_mm) @ self.normal
         if min(np.mean(offsets_mm > 2 * MIDLINE_MM), np.mean(offsets_mm < -2 * MIDLINE_MM)) > BILATERAL_FRACTION:
             return "bilateral"
@@ -61,7 +64,7 @@ class Midline:
         simplex = start + np.vstack([np.zeros(3), 4 * np.eye(3)])
         options = {"initial_simplex": simplex, "xatol": 0.5, "fatol": 1.0, "maxfev": 60}
         plane = optimize.minimize(asymmetry, start, method="Nelder-Mead", options=options).x
-        self.is_upright = min(errors) <= _least_asymmetry_across_y_and_z(head, mirror)
+        self.is_upright = not _is_turned(head, mirror, self.center_mm, min(errors))
         self.normal = _normal(X, plane)
         self.center_mm += plane[2] * self.normal
 
@@ -72,13 +75,24 @@ def _normal(axis: int, plane: Floats) -> Floats:
     return normal / np.linalg.norm(normal)
 
 
-def _least_asymmetry_across_y_and_z(head: Head, mirror: "_Mirror") -> float:
-    """A thin slab is nearly symmetric across its thickness, so only an axis along which the head tapers off counts."""
-    axes = [
-        axis for axis in (Y, Z) if section_fractions(head, axis, whole_head=True)[[0, -1]].max() <= MAX_END_FRACTION[X]
-    ]
-    normals = [_normal(axis, np.array([yaw, 0])) for axis in axes for yaw in YAWS_DEGREES]
-    return min((mirror.asymmetry(head.bounds_mm.mean(1), normal, every=3) for normal in normals), default=np.inf)
+def _is_turned(head: Head, mirror: "_Mirror", center_mm: Floats, asymmetry_across_x: float) -> bool:
+    """Whether y or z runs from ear to ear. A head is more symmetric that way, and narrower than it is long.
+
+    A thin slab is nearly symmetric across its thickness, so only an axis along which the head tapers off counts.
+    """
+
+    def least_asymmetry(axis: int, through_mm: Floats) -> float:
+        if section_fractions(head, axis, whole_head=True)[[0, -1]].max() > MAX_END_FRACTION[X]:
+            return np.inf
+        planes = (np.array([yaw, roll]) for yaw in YAWS_DEGREES for roll in ROLLS_DEGREES)
+        return min(mirror.asymmetry(through_mm, _normal(axis, plane), every=3) for plane in planes)
+
+    level = np.abs(head.coarse_mm[Z] - (head.bounds_mm[Z, 1] - WIDEST_DEPTH_MM)).argmin()
+    indices = np.nonzero(ndimage.binary_fill_holes(head.mask[:, :, level]))
+    width_mm, length_mm = (head.coarse_mm[axis][indices[axis]].std() if len(indices[0]) else 1.0 for axis in (X, Y))
+    if least_asymmetry(Y, center_mm) * length_mm < asymmetry_across_x * width_mm:
+        return True
+    return least_asymmetry(Z, head.bounds_mm.mean(1)) < CLEARLY_LESS * asymmetry_across_x
 
 
 class _Mirror:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from ..errors import DeviceError
 from ..hardware import keep_freed_memory
-from ..labels import TUMOR_TYPES, TYPE_MAPS
+from ..labels import ABNORMAL_MAP, TUMOR_MAP, TUMOR_TYPES, TYPE_MAPS
 from ..networks.deployed import BrainTumorNet
 from ..transforms.framing import VIEW_PIXELS, Head, View, Z, find_head, frame
 from ..transforms.inputs import CROP_PIXELS, ClassifierInput, DetectorInput
@@ -32,6 +33,8 @@ class DetectorOutput:
     slices: Tensor
     logits: Floats
     """The tumor map, blended across slices."""
+    abnormal_logits: Floats
+    """The same for lesions of any kind."""
     type_logits: Floats
     content: Floats
     """For each slice, the probability of each content class."""
@@ -39,9 +42,10 @@ class DetectorOutput:
 
 @dataclass(frozen=True)
 class Classification:
-    """The classifier's most likely type, and its probability that a region is no tumor."""
+    """The classifier's most likely type with its probability, and the probability that a region is no tumor."""
 
     tumor_type: str
+    type_probability: float
     no_tumor: float
 
 
@@ -74,12 +78,16 @@ class Networks:
         inputs = torch.cat([self.detector_input(chunk) for chunk in chunks])
         maps, content = self.detector(inputs)
         # A slice that is not plainly clear is looked at again in the mirror, and the two maps are averaged.
-        if (unclear := maps[:, 0].amax((1, 2)) > SECOND_LOOK_LOGIT).any():
+        if (unclear := maps[:, [TUMOR_MAP, ABNORMAL_MAP]].amax((1, 2, 3)) > SECOND_LOOK_LOGIT).any():
             maps[unclear] = (maps[unclear] + self.detector(inputs[unclear.to(self.device)].flip(-1))[0].flip(-1)) / 2
         _check_finite(maps, content)
         fine_logits = fine_maps(maps).numpy()
-        logits = blend_slices(fine_logits[:, 0], view.coordinates_mm[0])
-        return DetectorOutput(head, view, slices, logits, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy())
+        tumor, abnormal = (
+            blend_slices(fine_logits[:, one], view.coordinates_mm[0]) for one in (TUMOR_MAP, ABNORMAL_MAP)
+        )
+        return DetectorOutput(
+            head, view, slices, tumor, abnormal, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy()
+        )
 
     def classify(self, output: DetectorOutput, region: Region) -> Classification:
         """MPFAN's opinion of a region's largest sections, each also mirrored, with the detector's own as a prior."""
@@ -90,7 +98,9 @@ class Networks:
         names, types = self.classes.tumor_types, logits[:, :-1].mean(0).numpy()
         if set(names) <= set(TUMOR_TYPES):  # or the prior would favor the types that the detector has maps for
             types += [output.type_logits[:, TUMOR_TYPES.index(name)][region.cells].mean() for name in names]
-        return Classification(names[types.argmax()], float(logits.softmax(1)[:, -1].mean()))
+        return Classification(
+            names[types.argmax()], float(softmax(types).max()), float(logits.softmax(1)[:, -1].mean())
+        )
 
 
 def _check_finite(*outputs: Tensor) -> None:

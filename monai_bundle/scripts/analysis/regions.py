@@ -36,11 +36,12 @@ def fine_maps(maps: Tensor) -> Tensor:
 
 
 def to_cells(masks: Tensor) -> Tensor:
-    """The share of each cell of that grid that masks on the view's pixels cover."""
+    """The fraction of each cell of that grid that masks on the view's pixels cover."""
     return functional.avg_pool2d(functional.pad(masks, (CELL_PIXELS // 2,) * 4), CELL_PIXELS)
 
 
 def grid_mm(view: View) -> tuple[Floats, Floats, Floats]:
+    """Where the maps' slices, rows and columns lie."""
     depths_mm, *in_plane_mm = view.coordinates_mm
     pixels = np.arange(GRID_CELLS) * CELL_PIXELS - 0.5
     rows_mm, columns_mm = (mm[0] + pixels * (mm[1] - mm[0]) for mm in in_plane_mm)
@@ -74,5 +75,6 @@ def best_sections(region: Region, logits: Floats, count: int) -> tuple[list[int]
 
 
 def bounding_box(cells: Tensor) -> Tensor:
+    """Left, top, right and bottom of some cells, in view pixels."""
     rows, columns = cells.nonzero().T
     return (torch.stack([columns.min() - 0.5, rows.min() - 0.5, columns.max() + 0.5, rows.max() + 0.5])) * CELL_PIXELS

@@ -28,6 +28,8 @@ class Entry:
     sequence: str | None = None
     source: str = "unnamed"
     has_skull: bool = True
+    listed_as: str = ""
+    """The image as its manifest names it."""
     series: str = ""
     dicom_files: tuple[Path, ...] = ()
     other_mask: Path | None = None

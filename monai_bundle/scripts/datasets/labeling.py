@@ -81,6 +81,7 @@ def by_folders(source: Path, found: Sequence[Found], labels: Labels) -> Iterator
 
 
 def by_table(table: Path, rows: Sequence[Row], found: Sequence[Found], labels: Labels) -> Iterator[Entry]:
+    """Label the images that a table names."""
     index = _Index(table.parent, found)
     labeled: dict[int, tuple[Entry, Row]] = {}
     for row in rows:

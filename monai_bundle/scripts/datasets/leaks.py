@@ -63,6 +63,7 @@ def find_duplicates(small: NDArray[np.float32]) -> list[Pair]:
 
 
 def find_leaks(entries: Sequence[Entry], duplicates: Iterable[Pair]) -> Iterator[Leak]:
+    """Patients and images that lie in more than one split."""
     order = ("train", "val", "test")
     for pair in duplicates:
         other, entry = sorted((entries[index] for index in pair), key=lambda entry: order.index(entry.split))

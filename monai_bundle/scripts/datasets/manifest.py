@@ -93,6 +93,7 @@ def _entry(row: Row, folder: Path, split: str) -> Entry:
         other_mask=read_path(row, "other_mask", folder) if cells.get("other_mask") else None,
         parts=read_path(row, "parts", folder) if cells.get("parts") else None,
         segments=tuple(filter(None, map(str.strip, cells.get("segments", "").split("\\")))),
+        listed_as=cells["image"],
         label=label,
         split=split,
         sequence=read_sequence(cells.get("sequence", ""), row.place),

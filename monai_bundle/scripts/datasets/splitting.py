@@ -13,8 +13,8 @@ from .leaks import Pair
 LABEL_ONLY = "label only"
 
 
-def assign_splits(entries: Sequence[Entry], duplicates: Iterable[Pair], share: float, seed: int) -> list[Entry]:
-    """Fill in the splits that are empty, with ``share`` of each label's patients for val, and as many for test.
+def assign_splits(entries: Sequence[Entry], duplicates: Iterable[Pair], fraction: float, seed: int) -> list[Entry]:
+    """Fill in the splits that are empty, with ``fraction`` of each label's patients for val, and as many for test.
 
     Splits that are given stand, but if none is val, that is taken from train.
     """
@@ -36,7 +36,7 @@ def assign_splits(entries: Sequence[Entry], duplicates: Iterable[Pair], share: f
     drawn = [split for split in ("val", "test") if split not in given]
     for stratum, names in strata.items():
         names.sort(key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-        chosen |= dict(zip(names, _deal(len(names), drawn, share, stratum == LABEL_ONLY), strict=True))
+        chosen |= dict(zip(names, _deal(len(names), drawn, fraction, stratum == LABEL_ONLY), strict=True))
     moved = {name for names in strata.values() for name in names}
     return [
         entry if entry.split and name not in moved else replace(entry, split=chosen[name])
@@ -51,9 +51,9 @@ def _stratum(group: Sequence[Entry]) -> str:
     return min(entry.label for entry in group)
 
 
-def _deal(count: int, drawn: Sequence[str], share: float, label_only: bool) -> list[str]:
+def _deal(count: int, drawn: Sequence[str], fraction: float, label_only: bool) -> list[str]:
     """Whole series of a tumor with no mask teach nothing, so all of those serve for calibration and evaluation."""
     if label_only:
         return [(drawn or ["val"])[index % max(len(drawn), 1)] for index in range(count)]
-    held = [split for split in drawn for _ in range(max(1, round(share * count)))][: count - 1]
+    held = [split for split in drawn for _ in range(max(1, round(fraction * count)))][: count - 1]
     return held + ["train"] * (count - len(held))

@@ -74,6 +74,7 @@ def _as_typed(cell: str) -> str:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """CSV that a spreadsheet opens, with no cell taken for a formula."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         safe_csv.writer(file).writerows([header, *rows])

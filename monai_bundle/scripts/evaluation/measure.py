@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from tqdm import tqdm
 
+from ..analysis.admission import content_fractions, sequence_of
 from ..analysis.analyzer import Analyzer
 from ..analysis.networks import DetectorOutput
 from ..analysis.regions import find_regions, to_cells
@@ -53,6 +54,8 @@ class PictureMeasure:
     detected: bool
     tumor_type: str | None
     """The most likely one, detected or not."""
+    is_typed: bool
+    """Whether a report would give that type."""
     thumbnail: Thumbnail
     other_lesion_pixels: int = 0
 
@@ -81,6 +84,7 @@ class StudyMeasure:
         return any(finding.tracking_uid in series.hits for series in self.series)
 
     def perturbed_verdicts(self) -> dict[str, str]:
+        """The study's verdict under each perturbation."""
         names = dict.fromkeys(name for series in self.series for name in series.perturbed)
         return {name: conclude([s.perturbed.get(name, s.assessment) for s in self.series]).verdict for name in names}
 
@@ -144,9 +148,14 @@ def _measure_picture(analyzer: Analyzer, entry: Entry) -> PictureMeasure:
         score=score if on_lesion else 0.0,
         detected=bool(on_lesion) and kind == "suspected",
         tumor_type=classification.tumor_type,
+        is_typed=bool(analyzer.reported_type(classification, entry.sequence or _sequence(output))),
         thumbnail=_thumbnail(output, truth),
         other_lesion_pixels=0 if other_mask is None else int(other_mask.sum()),
     )
+
+
+def _sequence(output: DetectorOutput) -> str:
+    return sequence_of(content_fractions(output.content))
 
 
 def _truth_cells(output: DetectorOutput, mask: Mask | None) -> Mask:

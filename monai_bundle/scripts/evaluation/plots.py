@@ -13,7 +13,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from ..analysis.regions import CELL_PIXELS, GRID_CELLS, SEED_LOGIT
 from ..labels import NOT_BRAIN
 from .measure import Measures, Thumbnail
-from .summary import slices_by_sequence
+from .summary import Metric, slices_by_sequence
 
 
 def _data_url(figure: Figure) -> str:
@@ -23,6 +23,7 @@ def _data_url(figure: Figure) -> str:
 
 
 def confusion(pairs: Sequence[tuple[str, str]], title: str) -> str:
+    """A matrix of pairs of label and result."""
     counts = Counter(pairs)
     truths, results = (sorted({pair[side] for pair in pairs}) for side in (0, 1))
     matrix = np.array([[counts[truth, result] for result in results] for truth in truths])
@@ -38,6 +39,7 @@ def confusion(pairs: Sequence[tuple[str, str]], title: str) -> str:
 
 
 def curves(measures: Measures) -> str:
+    """ROC, precision-recall and calibration curves."""
     scored = {
         "studies": [
             (s.entry.has_tumor, s.conclusion.score or 0) for s in measures.studies if s.entry.label != NOT_BRAIN
@@ -59,13 +61,27 @@ def curves(measures: Measures) -> str:
     calibration.plot([0, 1], [0, 1], ":", color="gray")
     roc.set(title="ROC", xlabel="False positive rate", ylabel="Sensitivity")
     precision_recall.set(title="Precision and recall", xlabel="Recall", ylabel="Precision")
-    calibration.set(title="Calibration", xlabel="Mean score", ylabel="Share with a tumor")
+    calibration.set(title="Calibration", xlabel="Mean score", ylabel="Fraction with a tumor")
     if sets or slices:
         roc.legend(loc="lower right", fontsize=8)
     return _data_url(figure)
 
 
+def size_curve(metrics: Sequence[Metric]) -> str:
+    """Detection against the diameter of placed lesions, with the intervals."""
+    diameters_mm = [float(metric.name.split()[0]) for metric in metrics]
+    figure = Figure((5.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(diameters_mm, [metric.value for metric in metrics], marker="o")
+    axes.fill_between(diameters_mm, [metric.low for metric in metrics], [metric.high for metric in metrics], alpha=0.2)
+    axes.set(
+        title="Placed lesions", xlabel="Diameter (mm)", ylabel="Fraction found", xticks=diameters_mm, ylim=(0, 1.02)
+    )
+    return _data_url(figure)
+
+
 def thumbnail(item: Thumbnail) -> str:
+    """A slice with its mask and the detector's region."""
     figure = Figure((2.5, 2.5))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(item.image, cmap="gray", vmin=0, vmax=255)

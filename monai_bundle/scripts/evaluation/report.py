@@ -1,8 +1,8 @@
-"""Writing an evaluation: a CSV of the studies, the metrics as JSON, and one HTML page."""
+"""Writing an evaluation: CSVs of the studies and pictures, the metrics as JSON, and one HTML page."""
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from ..analysis.calibration import Calibration
 from ..datasets.tables import write_table
 from ..results import Bundle
 from . import plots
-from .measure import Measures, StudyMeasure
-from .summary import summarize
+from .measure import Measures, PictureMeasure, StudyMeasure
+from .placement import Placement
+from .summary import PLACED, summarize
 
 logger = logging.getLogger(__name__)
 GALLERY_ROW = 10
+PICTURE_COLUMNS = ("image", "label", "detected", "score", "tumor_type")
 COLUMNS = (
     "source",
     "subject",
@@ -32,16 +34,26 @@ COLUMNS = (
 )
 
 
-def write_report(measures: Measures, calibration: Calibration, bundle: Bundle, split: str, output_dir: str) -> None:
+def write_report(
+    measures: Measures,
+    placements: Sequence[Placement],
+    calibration: Calibration,
+    bundle: Bundle,
+    split: str,
+    output_dir: str,
+) -> None:
     """Each file names the bundle that was evaluated."""
     model = f"{bundle.name} {bundle.version} ({bundle.digest})"
     folder = Path(output_dir)
     folder.mkdir(parents=True, exist_ok=True)
-    metrics = summarize(measures)
+    metrics = summarize(measures, placements)
     (folder / "figures.json").write_text(
         json.dumps([asdict(metric) | {"model": model} for metric in metrics], indent=1)
     )
     write_table(folder / "studies.csv", (*COLUMNS, "model"), ((*_row(study), model) for study in measures.studies))
+    write_table(
+        folder / "pictures.csv", (*PICTURE_COLUMNS, "model"), ((*_picture_row(one), model) for one in measures.pictures)
+    )
     verdicts = [(study.entry.label, str(study.conclusion.verdict)) for study in measures.studies]
     types = [(p.entry.label, str(p.tumor_type)) for p in measures.pictures if p.entry.has_type]
     page = Template(Path(__file__).with_name("report.html.jinja").read_text(), autoescape=True).render(
@@ -55,6 +67,7 @@ def write_report(measures: Measures, calibration: Calibration, bundle: Bundle, s
             if pairs
         ],
         curves=plots.curves(measures),
+        size_curve=plots.size_curve([metric for metric in metrics if metric.table == PLACED]) if placements else None,
         gallery=list(_gallery(measures)),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
@@ -76,6 +89,11 @@ def _row(study: StudyMeasure) -> tuple[object, ...]:
             result.reason,
         ),
     )
+
+
+def _picture_row(picture: PictureMeasure) -> tuple[object, ...]:
+    tumor_type = picture.tumor_type if picture.detected and picture.is_typed else None
+    return picture.entry.listed_as, picture.entry.label, picture.detected, round(picture.score, 4), tumor_type
 
 
 def _gallery(measures: Measures) -> Iterator[tuple[str, str]]:

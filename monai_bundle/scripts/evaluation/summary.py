@@ -11,8 +11,11 @@ from sklearn.metrics import roc_auc_score
 from ..labels import NO_TUMOR, NOT_BRAIN
 from ..pipeline.verdict import conclude
 from .measure import Measures, PictureMeasure, SeriesMeasure, StudyMeasure
+from .placement import Placement
 
 RESAMPLES = 500
+LARGE_LESION_PIXELS = 300
+PLACED = "Placed lesions found, by diameter"
 Trial = tuple[str, bool]
 """A patient, and whether the thing counted happened."""
 
@@ -28,12 +31,14 @@ class Metric:
     total: int
 
 
-def summarize(measures: Measures) -> list[Metric]:
+def summarize(measures: Measures, placements: Sequence[Placement] = ()) -> list[Metric]:
+    """Every metric that the data allows."""
     parts = (
         _studies(measures),
         _series(measures),
         _slices(measures),
         _pictures(measures.pictures),
+        _by(PLACED, ((f"{p.diameter_mm:2} mm", p.entry.subject, p.is_found) for p in placements)),
         _perturbed(measures),
     )
     return [metric for part in parts for metric in part]
@@ -83,6 +88,8 @@ def _studies(measures: Measures) -> Iterator[Metric]:
     yield from _fraction("Studies", "No tumor: cleared", ((who, s.is_right) for s, who in clear))
     alarms = ((who, s.conclusion.verdict == "tumor_suspected") for s, who in clear)
     yield from _fraction("Studies", "No tumor: called tumor suspected", alarms)
+    strays = ((who, not all(map(s.is_on_lesion, s.conclusion.findings[1:]))) for s, who in tumors if s.entry.mask)
+    yield from _fraction("Studies", "Tumor: a further finding lies on no lesion", strays)
     yield from _by("Studies right, by source", ((s.entry.source, who, s.is_right) for s, who in studies))
     yield from _by("Studies right, by number of series", ((str(len(s.series)), who, s.is_right) for s, who in studies))
     yield from _by(
@@ -143,8 +150,16 @@ def _slices(measures: Measures) -> Iterator[Metric]:
         )
 
 
+def _picture_group(picture: PictureMeasure) -> str:
+    name = f"{picture.entry.source}, {picture.entry.label}"
+    if not picture.other_lesion_pixels:
+        return name
+    size = "over" if picture.other_lesion_pixels > LARGE_LESION_PIXELS else "up to"
+    return f"{name}, with another lesion of {size} {LARGE_LESION_PIXELS} pixels"
+
+
 def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Metric]:
-    detections = ((f"{p.entry.source}, {p.entry.label}", p.entry.subject, p.detected) for p in pictures)
+    detections = ((_picture_group(p), p.entry.subject, p.detected) for p in pictures)
     yield from _by("Single slices detected (on the lesion, if there is one)", detections)
     typed = [(p, p.tumor_type == p.entry.label) for p in pictures if p.entry.has_type]
     yield from _by(
@@ -152,6 +167,14 @@ def _pictures(pictures: Sequence[PictureMeasure]) -> Iterator[Metric]:
     )
     yield from _by(
         "Type right, by detected slice", ((p.entry.source, p.entry.subject, right) for p, right in typed if p.detected)
+    )
+    detected = [(p, right) for p, right in typed if p.detected]
+    yield from _by(
+        "Type given, by detected slice", ((p.entry.source, p.entry.subject, p.is_typed) for p, _ in detected)
+    )
+    yield from _by(
+        "Type right where given, by slice",
+        ((p.entry.source, p.entry.subject, right) for p, right in detected if p.is_typed),
     )
 
 

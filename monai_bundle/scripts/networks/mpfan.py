@@ -17,6 +17,7 @@ Layer = Callable[..., nn.Module]
 
 
 def branch_a(conv: Layer, pool: Layer, wide: int) -> nn.Sequential:
+    """Lines 4 to 19: the deep branch, with parallel paths."""
     return nn.Sequential(
         conv(3, 32, 3, stride=2),  # 4
         conv(32, 32, 3),  # 5
@@ -31,6 +32,7 @@ def branch_a(conv: Layer, pool: Layer, wide: int) -> nn.Sequential:
 
 
 def branch_b(conv: Layer, pool: Layer, wide: int) -> nn.Sequential:
+    """Lines 20 to 29: the light branch, with factored kernels."""
     return nn.Sequential(
         nn.Sequential(Subsample(), conv(3, 64, 1)),  # 20
         conv(64, 64, (3, 1)),  # 21
@@ -61,6 +63,7 @@ def single_chain(conv: Layer, pool: Layer) -> nn.Sequential:
 
 
 def dense_layers(channels: int, widths: Sequence[int], classes: int, dropout: float, rank: int | None) -> nn.Sequential:
+    """Lines 33 to 35. ``rank`` factors the first layer."""
     inputs = 5 * 5 * channels
     first = (
         nn.Linear(inputs, widths[0])

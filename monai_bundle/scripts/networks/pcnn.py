@@ -8,6 +8,7 @@ BLOCK_CHANNELS = (128, 256, 384)
 
 
 def module_a(inputs: int, shortcut: bool = False) -> Parallel:
+    """A module of the first block: four paths of 32 channels."""
     return Parallel(
         Conv(inputs, 32, 1),
         nn.Sequential(Conv(inputs, 32, 1), Conv(32, 32, 3)),
@@ -18,6 +19,7 @@ def module_a(inputs: int, shortcut: bool = False) -> Parallel:
 
 
 def module_bc(inputs: int, outputs: int, kernel: int, shortcut: bool = False) -> Parallel:
+    """A module of the second or third block: three paths, one with a factored kernel."""
     width = outputs // 4
     return Parallel(
         Conv(inputs, width, 1),

@@ -9,6 +9,8 @@ from torch.nn import functional
 from ..errors import InputError
 from ..networks.mpfan import A_CHANNELS, B_CHANNELS, MPFAN
 
+GUIDANCE_WEIGHT = 0.5
+
 
 def class_logits(output: Tensor) -> Tensor:
     """One logit, as PCNN gives for two classes, is the second class's against a zero for the first."""
@@ -38,12 +40,12 @@ class PictureLoss:
         if isinstance(prediction, Tensor):
             return self.class_loss(class_logits(prediction), label["class"])
         logits, maps = prediction
-        share = functional.adaptive_avg_pool2d(label["mask"], maps.shape[-1]).flatten(1)
+        covered = functional.adaptive_avg_pool2d(label["mask"], maps.shape[-1]).flatten(1)
         # One softmax over all cells and classes must fall on the lesion and its class.
-        where = maps.flatten(1).log_softmax(1).unflatten(1, (-1, share.shape[1]))
-        own = where[torch.arange(len(share)), label["class"]]
-        target = share / share.sum(1, keepdim=True).clamp(min=1e-6)
-        return self.class_loss(logits, label["class"]) - 0.5 * (own * target).sum(1).mean()
+        where = maps.flatten(1).log_softmax(1).unflatten(1, (-1, covered.shape[1]))
+        own = where[torch.arange(len(covered)), label["class"]]
+        target = covered / covered.sum(1, keepdim=True).clamp(min=1e-6)
+        return self.class_loss(logits, label["class"]) - GUIDANCE_WEIGHT * (own * target).sum(1).mean()
 
 
 def with_guidance(network: MPFAN, classes: int, guided: bool) -> nn.Module:

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def predictions(output: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+    """The logits and labels of an evaluator's output."""
     return class_logits(output["pred"]), output["label"]
 
 

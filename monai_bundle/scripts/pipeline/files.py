@@ -32,6 +32,7 @@ class SeriesFiles:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """The files of several series as one."""
         return cls(
             frozenset(key for part in parts for key in part.keys),
             tuple(path for part in parts for path in part.paths),
@@ -39,6 +40,7 @@ class SeriesFiles:
         )
 
     def result_digest(self, bundle: Bundle) -> str:
+        """Changes with the files and with the bundle."""
         return digest(self.content_digest, bundle.digest)
 
 
@@ -73,6 +75,7 @@ def _file_digest(path: Path) -> str:
 
 
 def sop_digest(sop_instance_uid: str) -> str:
+    """How a refused image is matched with the one that comes later."""
     return digest(sop_instance_uid)[:12]
 
 

@@ -13,9 +13,11 @@ from .files import SeriesFiles, StudyFiles
 class SeriesAnalyzer(Protocol):
     """A loaded bundle. The node runs it in a process of its own, and keeps its results."""
 
-    def examine(self, files: SeriesFiles) -> SeriesResult: ...
+    def examine(self, files: SeriesFiles) -> SeriesResult:
+        """Read a series' files, and assess each of its stacks."""
 
-    def conclude(self, series: Sequence[SeriesResult], context: StudyContext) -> StudyResult: ...
+    def conclude(self, series: Sequence[SeriesResult], context: StudyContext) -> StudyResult:
+        """The study's result, from its series in the order of their arrival."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ SAME_LESION_MARGIN_MM = 5.0
 MOVED_HEAD_MARGIN_MM = 15.0
 """How far outside a lesion another detection may be centered and still be that lesion: in one frame of reference,
 and between two, where only the head's own outline aligns them."""
-LISTED_FRACTION = 0.85
-"""The threshold is low enough to flag a faint tumor. Beside a clear one, an area that faint is mostly a false alarm."""
 
 
 def conclude(assessments: Sequence[Assessment], missing: Sequence[str] = ()) -> Conclusion:
@@ -25,11 +23,9 @@ def conclude(assessments: Sequence[Assessment], missing: Sequence[str] = ()) -> 
             out_of_scope=_is_out_of_scope(assessments, missing),
         )
     detections = [finding for assessment in used for finding in assessment.findings]
-    suspected = [finding for finding in detections if finding.kind == "suspected"]
-    clear_score = LISTED_FRACTION * max((finding.score for finding in suspected), default=0)
-    lesions = _group_by_lesion(detections, clear_score)
-    tumors = [lesion for lesion in lesions if lesion[0].kind == "suspected" and lesion[0].score >= clear_score]
-    others = [lesion for lesion in lesions if lesion not in tumors]
+    lesions = _group_by_lesion(detections)
+    tumors = [lesion for lesion in lesions if lesion[0].kind == "suspected"]
+    others = [lesion for lesion in lesions if lesion[0].kind != "suspected"]
     reason = None if tumors else _why_no_negative(assessments, used, missing)
     return Conclusion(
         verdict="tumor_suspected" if tumors else "indeterminate" if reason else "no_tumor_detected",
@@ -40,6 +36,7 @@ def conclude(assessments: Sequence[Assessment], missing: Sequence[str] = ()) -> 
         other_areas=tuple(map(_best_view, others)),
         contrast_seen=any(assessment.sequence == "T1c" for assessment in used),
         known_types=used[0].known_types,
+        found_from_mm=used[0].found_from_mm,
     )
 
 
@@ -97,11 +94,11 @@ def _reasons(assessments: Iterable[Assessment], missing: Sequence[str]) -> str:
     return "; ".join(sorted({*(assessment.reason for assessment in assessments if assessment.reason), *missing}))
 
 
-def _group_by_lesion(detections: Sequence[Finding], clear_score: float) -> list[list[Finding]]:
-    """Clear tumors come first, then the largest. A detection that is centered in an earlier lesion joins it."""
+def _group_by_lesion(detections: Sequence[Finding]) -> list[list[Finding]]:
+    """Suspected tumors come first, then the largest. A detection that is centered in an earlier lesion joins it."""
 
     def rank(one: Finding) -> tuple[object, ...]:
-        return one.kind != "suspected", one.score < clear_score, -one.size_mm, one.center_mm
+        return one.kind != "suspected", -one.size_mm, one.center_mm
 
     lesions: list[list[Finding]] = []
     for detection in sorted(detections, key=rank):

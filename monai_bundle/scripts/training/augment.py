@@ -14,6 +14,7 @@ def uniform(low: float, high: float, *shape: int) -> Tensor:
 
 
 def chance(probability: float, *shape: int) -> Tensor:
+    """Random booleans that are true with that probability."""
     return torch.rand(shape) < probability
 
 
@@ -49,6 +50,7 @@ def recontrast(images: Tensor) -> Tensor:
 
 
 def coarsen(image: Tensor, row_factor: float, column_factor: float) -> Tensor:
+    """Lower the resolution by these factors, and keep the size."""
     size = image.shape[-1]
     small = functional.interpolate(
         image[None, None], (round(size / row_factor), round(size / column_factor)), mode="bilinear", antialias=True

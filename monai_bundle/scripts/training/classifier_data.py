@@ -27,9 +27,9 @@ MIN_LESION_PIXELS = 40
 
 
 class CandidateFinder:
-    def __init__(self, network: BrainTumorNet, device: torch.device, false_alarm_share: float) -> None:
+    def __init__(self, network: BrainTumorNet, device: torch.device, false_alarm_fraction: float) -> None:
         self.run = make_runner(deepcopy(network.detector).cpu(), (2, VIEW_PIXELS, VIEW_PIXELS), device)
-        self.types, self.false_alarm_share = network.classes.tumor_types, false_alarm_share
+        self.types, self.false_alarm_fraction = network.classes.tumor_types, false_alarm_fraction
 
     def find(self, slice_cache: Sequence[Slice]) -> list[Slice]:
         """The slice cache's lesions of the classifier's types, and its worst false alarms, labeled no_tumor.
@@ -47,7 +47,7 @@ class CandidateFinder:
             for item in (*slice_cache, *spotted)
             if item.entry.label in self.types and item.mask is not None and (item.mask > 127).sum() >= MIN_LESION_PIXELS
         ]
-        worst = (_outlined(*alarm) for alarm in alarms[: ceil(self.false_alarm_share * len(alarms))])
+        worst = (_outlined(*alarm) for alarm in alarms[: ceil(self.false_alarm_fraction * len(alarms))])
         return lesions + [replace(item, entry=replace(item.entry, label=NO_TUMOR)) for item in worst]
 
     def _detect(self, slice_cache: Sequence[Slice], pools: Collection[Pool]) -> Iterator[tuple[Slice, Region]]:
@@ -88,13 +88,13 @@ def _batch(items: Sequence[Slice], classes: Classes, augmented: bool) -> dict[st
 
 
 class CandidateBatches(Dataset[dict[str, Tensor]]):
-    """Random augmented batches. ``shares`` weighs each class, apart for volumes and for single pictures."""
+    """Random augmented batches. ``proportions`` weighs each class, apart for volumes and for single pictures."""
 
     def __init__(
         self,
         data: Sequence[Slice],
         classes: Classes,
-        shares: Mapping[str, Sequence[float]],
+        proportions: Mapping[str, Sequence[float]],
         batch_size: int,
         batches: int,
     ) -> None:
@@ -103,18 +103,18 @@ class CandidateBatches(Dataset[dict[str, Tensor]]):
         self.slice_cache, self.classes, self.batch_size, self.batches = data, classes, batch_size, batches
         self.samplers, weights = [], []
         for label in classes.outputs:
-            for is_picture, weight in enumerate(shares.get(label) or shares["other"]):
+            for is_picture, weight in enumerate(proportions.get(label) or proportions["other"]):
                 members = [i for i, s in enumerate(data) if s.entry.label == label and s.entry.is_picture == is_picture]
                 if members:
                     self.samplers.append(Sampler(data, members, torch.ones(len(data))))
                     weights.append(float(weight))
-        self.shares = torch.tensor(weights)
+        self.proportions = torch.tensor(weights)
 
     def __len__(self) -> int:
         return self.batches
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
-        kinds = torch.multinomial(self.shares, self.batch_size, replacement=True).tolist()
+        kinds = torch.multinomial(self.proportions, self.batch_size, replacement=True).tolist()
         return _batch([self.slice_cache[self.samplers[kind].draw()] for kind in kinds], self.classes, augmented=True)
 
 

@@ -23,8 +23,9 @@ DONOR_SEQUENCES = {"T1": ("T1", "T1c"), "T1c": ("T1c",), "T2": ("T2",), "FLAIR":
 """For a host's sequence, those whose lesions may be pasted in. Healthy heads have no post-contrast series."""
 MIN_DONOR_PIXELS = 150
 MIN_FULL_CELL = 0.25
-ENHANCING_DIAMETER_PIXELS = (5.5, 26.0)
-ENHANCING_CONTRAST = (1.3, 2.4)
+ENHANCING_DIAMETER_PIXELS = (6.0, 24.0)
+ENHANCING_CONTRAST, FAINT_CONTRAST = (1.3, 2.4), (1.18, 1.5)
+"""A thick slice dilutes a small lesion's enhancement, so half of them are faint."""
 MASS_DIAMETER_PIXELS = (17.0, 48.0)
 MASS_CONTRASTS = {"T1": (0.5, 0.85), "T1c": (1.3, 2.2), "T2": (1.2, 2.3), "FLAIR": (1.25, 1.9), None: (1.3, 2.2)}
 EDEMA_CONTRASTS = {"T1": (0.7, 0.9), "T1c": (0.7, 0.9), "T2": (1.4, 2.0), "FLAIR": (1.3, 1.8)}
@@ -52,6 +53,7 @@ class Example:
 
 
 def as_example(slice_cache: Sequence[Slice], index: int) -> Example:
+    """A cached slice with its masks, scaled from 0 to 1."""
     item = slice_cache[index]
     masks = [torch.zeros_like(item.image) if mask is None else mask for mask in (item.mask, item.other_mask)]
     return Example(torch.stack([item.image, *masks]) / 255, item.content, item.entry.label, index)
@@ -64,6 +66,7 @@ def _cell_targets(masks: Tensor) -> Tensor:
 
 
 def as_batch(examples: Sequence[Example], layers: Tensor) -> dict[str, Any]:
+    """The detector's input and targets, from the examples' augmented layers."""
     images, tumors, others = layers.unbind(1)
     return {
         "image": DetectorInput()(images),
@@ -95,9 +98,9 @@ class PlainBatches(Dataset[dict[str, Any]]):
 
 
 class DetectorBatches(Dataset[dict[str, Any]]):
-    """Random augmented batches. ``shares`` weighs the pools and the made-up kinds, of those that the data allows."""
+    """Random augmented batches. ``proportions`` weighs the pools and the made-up kinds that the data allows."""
 
-    def __init__(self, data: Sequence[Slice], shares: Mapping[str, float], batch_size: int, batches: int) -> None:
+    def __init__(self, data: Sequence[Slice], proportions: Mapping[str, float], batch_size: int, batches: int) -> None:
         if all(item.mask is None for item in data):
             raise InputError(
                 "The detector learns from masks, and no tumor in the train split has one. Pictures with only a label "
@@ -144,13 +147,13 @@ class DetectorBatches(Dataset[dict[str, Any]]):
         makers |= {"echo_planar": self._echo_planar} if self.stripped else {}
         makers |= {"subtraction": self._subtraction} if self.enhanced else {}
         self.makers = list(makers.values())
-        self.shares = torch.tensor([float(shares.get(name, 0)) for name in makers])
+        self.proportions = torch.tensor([float(proportions.get(name, 0)) for name in makers])
 
     def __len__(self) -> int:
         return self.batches
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        examples = [self.makers[kind]() for kind in torch.multinomial(self.shares, self.batch_size, True).tolist()]
+        examples = [self.makers[kind]() for kind in torch.multinomial(self.proportions, self.batch_size, True).tolist()]
         layers = augment.affine(torch.stack([example.layers for example in examples]))
         for i in augment.chance(0.1, len(examples)).nonzero()[:, 0].tolist():
             layers[i, 0] = augment.recontrast(layers[i, :1])[0]
@@ -215,8 +218,8 @@ class DetectorBatches(Dataset[dict[str, Any]]):
     def _small_enhancing(self) -> Example:
         smallest, largest = ENHANCING_DIAMETER_PIXELS
         diameter_pixels = float(augment.uniform(log(smallest), log(largest)).exp())
-        contrast = float(augment.uniform(*ENHANCING_CONTRAST))
-        host = self.slice_cache[(self.t1c_hosts if augment.chance(0.5) else self.t1_hosts).draw()]
+        contrast = float(augment.uniform(*(FAINT_CONTRAST if augment.chance(0.5) else ENHANCING_CONTRAST)))
+        host = self.slice_cache[(self.t1c_hosts if augment.chance(0.65) else self.t1_hosts).draw()]
         return self._with_mass(host, diameter_pixels, contrast, DONOR_SEQUENCES[host.entry.sequence or "T1"])
 
     def _mass(self) -> Example:

@@ -19,10 +19,12 @@ IMAGE_BYTES = 3 * 224 * 224 * 4
 
 
 def rank() -> int:
+    """This process's number among those of the training."""
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
 def count() -> int:
+    """How many processes train together."""
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 

@@ -24,5 +24,6 @@ class Sampler:
         return len(self.indices)
 
     def draw(self) -> int:
+        """An index into the slice cache."""
         cumulative = (self.weights * self.difficulty[self.indices]).cumsum(0)
         return int(self.indices[torch.searchsorted(cumulative, torch.rand(()) * cumulative[-1])])

@@ -19,7 +19,7 @@ SCALP_MM = 15.0
 STRIPPED_MARGIN_MM = 4.0
 VAULT_DEPTH_MM = (18.0, 100.0)
 """Depths below the top of the head between which the skull holds nothing but brain."""
-FOSSA_DEPTH_MM = 152.0
+FOSSA_DEPTH_MM = 142.0
 FOSSA_HALF_WIDTH_MM = 45.0
 TISSUE_RANGE = (0.65, 1.4)
 """The signal of brain tissue, as a multiple of its median."""

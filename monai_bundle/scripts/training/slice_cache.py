@@ -68,6 +68,7 @@ class Slice:
 
     @cached_property
     def pool(self) -> Pool:
+        """The kind of slice that it is drawn as."""
         entry, lesion = self.entry, self.mask is not None
         if entry.label == NOT_BRAIN:
             return Pool.NOT_BRAIN

@@ -99,9 +99,9 @@ def paste_mass(
         white_matter = torch.exp(-(((host / tissue - 1) / 0.3) ** 2))
         host = host * (1 + (edema - 1) * ((reach - distance) * 2).clamp(0, 1) * white_matter)
     lesion = tissue * contrast * texture
-    if radius > 4 and chance(0.25):  # necrosis or a cyst
+    if radius > 3 and chance(0.4):  # necrosis or a cyst
         center = (gaussian_smooth(mask, radius / 3) * 6 - uniform(3.6, 4.8)).clamp(0, 1)
-        lesion = torch.lerp(lesion, tissue * uniform(0.5, 1.0), center)
+        lesion = torch.lerp(lesion, tissue * uniform(0.7, 1.1), center)
     blend = gaussian_smooth(mask, float(uniform(0.4, 1.0))) * (gaussian_smooth(host, 3.0) > 0.05)
     return torch.lerp(host, lesion, blend).clamp(0, 1), mask
 

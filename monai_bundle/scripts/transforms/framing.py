@@ -57,9 +57,10 @@ class View:
 
 
 def find_head(volume: Volume, device: torch.device | str = "cpu") -> Head:
+    """Scale a volume's intensities, and find the bounds of its tissue."""
     steps = [ceil(length / 96) for length in volume.pixels.shape]
     sample = np.sort(volume.pixels[:: steps[0], :: steps[1], :: steps[2]], axis=None)  # faster than np.percentile
-    low, high = (float(sample[round(share * (len(sample) - 1))]) for share in (0.005, 0.998))
+    low, high = (float(sample[round(fraction * (len(sample) - 1))]) for fraction in (0.005, 0.998))
     if np.isnan(sample[-1]) or not np.isfinite(high - low) or high <= low:
         raise UnusableImageError("the images are blank")
     pixels = torch.as_tensor(volume.pixels, device=device)

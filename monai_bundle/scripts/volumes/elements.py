@@ -67,6 +67,7 @@ def numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | N
 
 
 def number(dataset: Dataset, keyword: str) -> float | None:
+    """None unless the element holds exactly one."""
     found = numbers(dataset, keyword, 1)
     return found[0] if found else None
 

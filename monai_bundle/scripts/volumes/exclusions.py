@@ -76,6 +76,7 @@ class Hints:
 
 
 def read_hints(instance: Instance) -> Hints:
+    """What an image's description and body part suggest."""
     description = instance.description.lower()
     kinds = (kind for kind, words in HINTING_WORDS.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", description))
     return Hints(

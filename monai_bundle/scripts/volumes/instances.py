@@ -107,6 +107,7 @@ def series_key(header: Dataset) -> str:
 
 
 def may_be_mr_image(sop_class_uid: str, modality: str) -> bool:
+    """An MR class, or a capture that names no other modality."""
     return sop_class_uid in MR_IMAGE_CLASSES or (
         sop_class_uid in PIXEL_CLASSES and modality not in OTHER_IMAGING_MODALITIES
     )
@@ -147,6 +148,7 @@ def read_instance(path: Path) -> Instance:
 
 
 def sop_class(dataset: Dataset) -> str:
+    """From the data set, or else from the file meta information."""
     return text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
 
 

@@ -139,6 +139,7 @@ def read_full_header(path: Path) -> tuple[Dataset, PixelPlace | None]:
 
 
 def read_pixel_data(path: Path, place: PixelPlace) -> RawDataElement | DataElement:
+    """The Pixel Data element, undecoded."""
     with path.open("rb") as file:
         if place.syntax == uid.DeflatedExplicitVRLittleEndian:
             _read_meta(file)

@@ -19,6 +19,7 @@ from tests.studies import (
     phantom_volume,
     series,
     set_pixels,
+    some_slices,
     tumor,
     tumor_volume,
     write,
@@ -43,8 +44,14 @@ def analyze(analyzer, tmp_path_factory):
     return run
 
 
+def mirrored_clear_half():
+    """The post-contrast head with its right half in place of the left, which has the tumor."""
+    pixels = tumor_volume().pixels
+    return replace(tumor_volume(), pixels=np.concatenate([pixels[..., :124], pixels[..., 123::-1]], axis=2))
+
+
 def test_each_kind_of_sequence_that_came_must_show_the_whole_brain(analyze):
-    result = analyze(healthy() + tumor()[15:][::-1][:4] + tumor()[:6])
+    result = analyze(healthy() + series(some_slices(mirrored_clear_half(), slice(0, 13)), description="post"))
     assert result.verdict == UNSURE and "no post-contrast T1 series showed the whole brain" in result.reason
     assert analyze(healthy() + healthy(description="again", EchoTime=9)[10:30]).verdict == NEGATIVE
 

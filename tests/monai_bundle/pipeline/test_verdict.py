@@ -86,11 +86,9 @@ def test_across_frames_of_reference_lesions_are_matched_by_their_place_in_the_he
     assert sizes(conclude([first, showing(40, 20, frame="2")]).findings) == [30, 20]
 
 
-def test_a_faint_area_beside_a_clear_lesion_is_mentioned_but_never_leads():
-    faint = showing(-40, 60, score=0.5)
-    result = conclude([faint, showing(tumor_type="glioma")])
-    assert (sizes(result.findings), sizes(result.other_areas), result.tumor_type) == ([30], [60], "glioma")
-    assert len(conclude([faint]).findings) == 1
+def test_every_lesion_above_the_threshold_is_a_finding_and_a_doubtful_one_is_another_area():
+    result = conclude([showing(-40, 10, score=0.5), showing(tumor_type="glioma"), showing(0, 8, kind="doubtful")])
+    assert (sizes(result.findings), sizes(result.other_areas), result.tumor_type) == ([30, 10], [8], None)
 
 
 KINDS = [CLEAN, PARTIAL, PARTIAL_FLAIR, LOST, DIFFUSION, CT, SPINE, showing(), showing(-40), showing(kind="doubtful")]
