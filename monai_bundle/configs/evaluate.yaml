@@ -43,17 +43,12 @@ report:
   placements: {_target_: scripts.evaluation.placement.measure_placements, analyzer: "@analyzer", entries: "@split_entries"}
 
 calibration_fit:
-  _target_: scripts.evaluation.calibrate.calibrate
+  _target_: scripts.evaluation.calibrate.calibrate_bundle
   cleared_fraction: "@cleared_share"
   unsuspected_fraction: "@unsuspected_share"
   path: "@calibration_file"
-  measures:
-    _target_: scripts.evaluation.measure.measure
-    analyzer:
-      _target_: scripts.analysis.analyzer.Analyzer
-      networks: "@networks"
-      calibration: {_target_: scripts.evaluation.calibrate.uncalibrated}
-    entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: val}
+  networks: "@networks"
+  entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: val}
 
 run:
   - {_target_: scripts.errors.show_plainly}

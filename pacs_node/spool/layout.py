@@ -38,7 +38,10 @@ def make_folder(folder: Path) -> None:
 def remove(path: Path) -> None:
     """Remove a file or a folder, if it is there."""
     with suppress(FileNotFoundError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 class Spool:

@@ -63,12 +63,21 @@ def migrate(store: Store) -> None:
             imported = set(session.scalars(select(Study.key).where(Study.key.in_(batch))))
             session.add_all(_read_study(spool, key) for key in batch if key not in imported and records.exists())
     with store.writing("schema") as session:
-        users = spool.root / "users.json"
-        for name, password_hash in (json.loads(users.read_bytes()) if users.exists() else {}).items():
+        for name, password_hash in _read_users(spool).items():
             session.merge(User(name=name, password_hash=password_hash))
     with store.writing("schema"):
-        for name in (*OLD_FILES, "records") if records.exists() else ():
-            spool.discard(spool.root / name) if name == "records" else remove(spool.root / name)
+        if records.exists():  # or another process has finished, and the queue is a new one
+            for name in OLD_FILES:
+                remove(spool.root / name)
+            spool.discard(records)
+
+
+def _read_users(spool: Spool) -> dict[str, str]:
+    path = spool.root / "users.json"
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except UNREADABLE:
+        raise UserError(f"{path} is damaged. Restore it, or delete it and add the users again.") from None
 
 
 def _read_study(spool: Spool, key: str) -> Study:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,25 @@ from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
+from ..analysis.analyzer import Analyzer
 from ..analysis.calibration import Calibration
+from ..analysis.networks import Networks
+from ..datasets.entry import Entry
 from ..errors import InputError
 from ..labels import NO_TUMOR
-from .measure import Measures
+from .measure import Measures, measure
+from .placement import DIAMETERS_MM, measure_placements
 
 MAX_CLEARED_TUMORS = 0.05
 MARGIN = 0.01
+TOP_SCORE = 0.98
+RELIABLY_FOUND = 0.9
 logger = logging.getLogger(__name__)
 
 
 def uncalibrated() -> Calibration:
     """Scores are the detector's own probabilities, and nothing is named."""
-    return Calibration(slope=1, intercept=0, suspected_threshold=2, doubtful_threshold=2)
+    return Calibration(slope=1, intercept=0, suspected_threshold=2, doubtful_threshold=2, abnormal_threshold=1)
 
 
 def calibrate(
@@ -33,7 +40,7 @@ def calibrate(
 
     The negatives are tumor-free series, their perturbed copies, and the lesion-free parts of tumor series, which are
     the only negatives from the same scanners. The thresholds leave the given fractions of them below, each kind of
-    negative weighing the same. The score is a logistic fit with both classes weighing the same.
+    negative weighing the same. The score is 0.5 where a logistic fit, with both classes weighing the same, has it.
     """
     series = [one for one in measures.series if one.assessment.used]
     tumors = [a.score for s in series if s.entry.has_tumor for a in (s.assessment, *s.perturbed.values()) if a.used]
@@ -55,7 +62,10 @@ def calibrate(
     fit = LogisticRegression().fit(evidence[:, None], is_tumor, sample_weight=weights * len(series) / 2)
     if fit.coef_.item() <= 0:
         raise InputError("The detector scores tumors no higher than tumor-free series. Train it for longer.")
-    scaled = replace(uncalibrated(), slope=round(fit.coef_.item(), 3), intercept=round(fit.intercept_.item(), 3))
+    # The fit's own slope would give nearly every tumor the same score, by which studies could not be ranked.
+    even_odds = -fit.intercept_.item() / fit.coef_.item()
+    slope = min(fit.coef_.item(), logit(TOP_SCORE) / max(evidence.max() - even_odds, 1))
+    scaled = replace(uncalibrated(), slope=round(float(slope), 3), intercept=round(float(-slope * even_odds), 3))
     doubtful, suspected = np.quantile(
         evidence[~is_tumor], [cleared_fraction, unsuspected_fraction], weights=weights[~is_tumor], method="inverted_cdf"
     )
@@ -64,10 +74,42 @@ def calibrate(
     # However weak the detector, it must not clear the tumors that it was shown.
     studies = [s.conclusion.score for s in measures.studies if s.entry.has_tumor and s.conclusion.score is not None]
     doubtful = min(doubtful, _evidence(np.quantile(studies or tumors, MAX_CLEARED_TUMORS, method="lower")) - MARGIN)
-    result = replace(scaled, doubtful_threshold=scaled.score(doubtful), suspected_threshold=scaled.score(suspected))
-    Path(path).write_text(json.dumps(asdict(result), indent=2) + "\n")
-    logger.info("Wrote %s: %s", path, result)
-    return result
+    result = Calibration(
+        scaled.slope,
+        scaled.intercept,
+        suspected_threshold=round(scaled.score(suspected), 4),
+        doubtful_threshold=round(scaled.score(doubtful), 4),
+    )
+    return _write(result, path)
+
+
+def calibrate_bundle(
+    networks: Networks,
+    entries: Sequence[Entry],
+    path: str,
+    cleared_fraction: float = 0.95,
+    unsuspected_fraction: float = 0.98,
+) -> Calibration:
+    """Fit the thresholds to the series among ``entries``, and then measure from which size lesions are found."""
+    series = [entry for entry in entries if not entry.is_picture]
+    fitted = calibrate(
+        measure(Analyzer(networks, uncalibrated()), series), path, cleared_fraction, unsuspected_fraction
+    )
+    placements = measure_placements(Analyzer(networks, fitted), series)
+    if not placements:
+        return fitted
+    found_from_mm = max(DIAMETERS_MM)
+    for diameter_mm in sorted(DIAMETERS_MM, reverse=True):
+        if np.mean([one.is_found for one in placements if one.diameter_mm == diameter_mm]) < RELIABLY_FOUND:
+            break
+        found_from_mm = diameter_mm
+    return _write(replace(fitted, found_from_mm=found_from_mm), path)
+
+
+def _write(calibration: Calibration, path: str) -> Calibration:
+    Path(path).write_text(json.dumps(asdict(calibration), indent=2) + "\n")
+    logger.info("Wrote %s: %s", path, calibration)
+    return calibration
 
 
 def _evidence(scores: ArrayLike) -> Any:

@@ -19,7 +19,7 @@ from ..pipeline.series import assess_volume
 from ..volumes.files import read_image_file
 from ..volumes.volume import Floats, Volume
 
-DIAMETERS_MM = (6, 10, 15, 20)
+DIAMETERS_MM = (6, 10, 15, 20, 30)
 """Of a sphere with the lesion's volume."""
 SITES_PER_HEAD = 3
 NECROTIC, ENHANCING = 1, 3

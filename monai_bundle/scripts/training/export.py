@@ -12,12 +12,10 @@ import torch
 from jinja2 import Template
 from torch import nn
 
-from ..analysis.analyzer import Analyzer
 from ..analysis.networks import Networks
 from ..datasets.entry import Entry
 from ..errors import InputError
-from ..evaluation.calibrate import calibrate, uncalibrated
-from ..evaluation.measure import measure
+from ..evaluation.calibrate import calibrate_bundle
 from ..labels import NO_TUMOR, Classes
 from ..networks.deployed import BrainTumorNet
 from . import processes
@@ -105,7 +103,7 @@ class BundleWriter:
         (target / "docs" / "README.md").write_text(card.render(metadata=metadata, record=record), encoding="utf-8")
         if self.can_calibrate:
             networks = Networks(BrainTumorNet(classes), str(weights), next(network.parameters()).device)
-            calibrate(measure(Analyzer(networks, uncalibrated()), self.series), str(calibration))
+            calibrate_bundle(networks, self.series, str(calibration))
         elif self.inherited:
             calibration.write_bytes(self.inherited)
         state = "ready for 'pacs-node serve --bundle'" if calibration.exists() else "not calibrated"

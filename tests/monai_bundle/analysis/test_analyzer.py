@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from monai_bundle.scripts.evaluation.perturbations import PERTURBATIONS, mirror
-from monai_bundle.scripts.labels import Classes
+from monai_bundle.scripts.labels import TUMOR_MAP, Classes
 from monai_bundle.scripts.pipeline.series import assess_volume
 from monai_bundle.scripts.pipeline.verdict import conclude
 from monai_bundle.scripts.volumes.files import read_image_file
@@ -192,3 +192,22 @@ def test_a_veto_dismisses_only_a_doubtful_area(analyzer, monkeypatch):
 def test_a_type_is_given_only_on_a_validated_sequence(analyzer, monkeypatch):
     monkeypatch.setattr(analyzer.networks, "classes", Classes(typed_sequences=("T2",)))
     assert lesion(analyzer, tumor_volume()).tumor_type is None
+
+
+def test_a_type_is_withheld_unless_it_is_likely(analyzer, monkeypatch):
+    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, type_threshold=1.01))
+    assert lesion(analyzer, tumor_volume()).tumor_type is None
+
+
+def test_a_large_lesion_that_is_no_tumor_gives_indeterminate_with_its_place(analyzer, monkeypatch):
+    detector = analyzer.networks.detector
+
+    def seeing_no_tumor(images):
+        maps, content = detector(images)
+        maps[:, TUMOR_MAP] = -8
+        return maps, content
+
+    monkeypatch.setattr(analyzer.networks, "detector", seeing_no_tumor)
+    result = verdict(analyzer, tumor_volume())
+    assert (result.verdict, result.findings) == ("indeterminate", ())
+    assert [(area.kind, area.side) for area in result.other_areas] == [("unlike_tumor", "left")]

@@ -155,6 +155,7 @@ def test_a_calibration_clears_no_tumor_that_it_was_shown(tmp_path, tumors, healt
         for score in scores
     ]
     fit = calibrate(Measures(measured, []), tmp_path / "calibration.json")
+    assert fit.abnormal_threshold < 1  # other areas are off only while calibration measures
     cleared = [
         score for score in tumors + healthy if fit.score(torch.tensor(score).logit().item()) < fit.doubtful_threshold
     ]
