@@ -27,7 +27,7 @@ class Calibration:
     type_threshold: float = 0.9
     """The probability from which a type is given."""
     found_from_mm: float | None = None
-    """The diameter from which nine in ten enhancing lesions were found, if that was measured."""
+    """The diameter under which over a tenth of enhancing lesions were missed, if that was measured."""
 
     def score(self, evidence: float) -> float:
         """From a region's highest logit."""
