@@ -61,5 +61,6 @@ def serve(settings: Settings, receive: bool = True, work: bool = True) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     with running(settings, receive, work):
-        stop.wait()
+        while not stop.wait(1):  # a signal that reaches another thread is handled only when this one wakes
+            pass
         logger.info("Stopping once the work in hand is done.")

@@ -69,7 +69,7 @@ def test_a_label_is_understood_or_not_guessed(label, words):
 @given(subject=st.text('=+-@|%a;,"1', min_size=1, max_size=8), label=st.sampled_from(["glioma", "pineal", "tumor"]))
 def test_a_written_manifest_reads_back_and_holds_no_formula(tmp_path, subject, label):
     (tmp_path / "=a.png").touch()
-    entry = Entry(tmp_path / "=a.png", label, "val", subject, "study", sequence="T2")
+    entry = Entry(tmp_path / "=a.png", label, "val", subject, "study", sequence="T2", listed_as="=a.png")
     write_manifest(tmp_path / "manifest.csv", [entry])
     assert read_manifests(str(tmp_path)) == [entry]
     assert (tmp_path / "manifest.csv").read_text().splitlines()[1].startswith("'=")

@@ -52,10 +52,10 @@ def test_a_bundle_of_release_0_2_0_runs_as_it_is(tmp_path, pacs):
     with AnalysisProcess(Settings(bundle=released_bundle(tmp_path))) as analysis:
         destination = pacs.destination | {"outputs": ["sr", "key_image", "segmentation"]}
         bench = Bench(tmp_path / "data", analysis, destinations=[destination]).receive(tumor()).wait()
-        (finding,) = bench.result.findings
+        finding, _ = bench.result.findings  # those weights also take the pituitary gland for a tumor
         bench.receive(healthy("Well")).wait()
     assert (finding.side, finding.size_mm) == ("left", pytest.approx(90.6, abs=2))
-    assert [dataset.Modality for dataset in pacs.received] == ["SR", "OT", "SEG", "SR"]
+    assert [dataset.Modality for dataset in pacs.received] == ["SR", "OT", "OT", "SEG", "SEG", "SR"]
     assert pacs.headlines == ["Tumor suspected", "No tumor detected"] and "MPFAN 0.2.0" in report_text(pacs.reports[0])
 
 

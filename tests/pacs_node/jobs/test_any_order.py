@@ -150,4 +150,9 @@ def test_nothing_delivered_is_outdated_or_another_patients_and_no_negative_follo
             assert self.faults == []
 
     run_state_machine_as_test(OneStudy, settings=settings(max_examples=30, stateful_step_count=14))
+    two_patients = OneStudy()  # too rare to be drawn in every run
+    two_patients.start("clean", is_down=False)
+    two_patients.correct_the_identity(sent_again=False)
+    two_patients.arrive("tumor")
+    two_patients.teardown()
     assert seen == {"Tumor suspected", "No tumor detected", "Indeterminate", "Not analyzed"}
