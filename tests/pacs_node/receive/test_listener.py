@@ -168,20 +168,24 @@ def test_strange_uids_stay_in_the_spool_and_lose_no_slice(listening, tmp_path, m
     assert (node.wait().result.series[0].reason, pacs.headlines) == (None, ["Tumor suspected"])
 
 
+def send_all_but_the_end(node, association, monkeypatch, error):
+    send = association.dul.send_pdu
+
+    def fail_before_the_end(primitive):
+        if isinstance(primitive, P_DATA) and primitive.presentation_data_value_list[0][1][0] == 2:
+            wait_for(lambda: list(node.spool.scratch.iterdir()))
+            raise error
+        send(primitive)
+
+    monkeypatch.setattr(association.dul, "send_pdu", fail_before_the_end)
+    with pytest.raises(error):
+        association.send_c_store(changed(tumor()[:1], PixelData=bytes(3 << 20))[0])
+
+
 def test_an_aborted_transfer_leaves_only_a_note_that_precludes_a_negative(listening, monkeypatch):
     node = listening()
     with connect(node.port, MR) as association:
-        send = association.dul.send_pdu
-
-        def all_but_the_end(primitive):
-            if isinstance(primitive, P_DATA) and primitive.presentation_data_value_list[0][1][0] == 2:
-                wait_for(lambda: list(node.spool.scratch.iterdir()))
-                raise ConnectionAbortedError
-            send(primitive)
-
-        monkeypatch.setattr(association.dul, "send_pdu", all_but_the_end)
-        with pytest.raises(ConnectionAbortedError):
-            association.send_c_store(changed(tumor()[:1], PixelData=bytes(3 << 20))[0])
+        send_all_but_the_end(node, association, monkeypatch, ConnectionAbortedError)
         association.abort()
     wait_for(lambda: list(node.spool.inbox.glob("*/*.aborted")))
     assert stored(node) == list(node.spool.scratch.iterdir()) == []
@@ -192,17 +196,7 @@ def test_senders_that_are_silent_in_mid_object_give_way(listening, monkeypatch):
     node = listening(limits={"associations": 1})
     monkeypatch.setattr(listener_module, "EVICTABLE_AFTER_SECONDS", 0)
     with connect(node.port, MR) as silent:
-        send = silent.dul.send_pdu
-
-        def stall_before_the_end(primitive):
-            if isinstance(primitive, P_DATA) and primitive.presentation_data_value_list[0][1][0] == 2:
-                wait_for(lambda: list(node.spool.scratch.iterdir()))
-                raise TimeoutError
-            send(primitive)
-
-        monkeypatch.setattr(silent.dul, "send_pdu", stall_before_the_end)
-        with pytest.raises(TimeoutError):
-            silent.send_c_store(changed(tumor()[:1], PixelData=bytes(3 << 20))[0])
+        send_all_but_the_end(node, silent, monkeypatch, TimeoutError)
         assert push(node.port, healthy()[:1]) == [0]
         assert wait_for(lambda: list(node.spool.inbox.glob("*/*.aborted")))
 
