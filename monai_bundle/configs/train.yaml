@@ -25,27 +25,28 @@ learning_rate: 0.003
 anneal: true
 weight_decay: 0.05
 val_interval: 4
-mining: 4
+mining: 7
 shares:
-  lesion: 17
-  beside_lesion: 9
-  enhanced_clear: 9
-  stripped_lesion: 7
-  stripped_clear: 2
-  picture_lesion: 22
+  lesion: 15
+  beside_lesion: 7
+  enhanced_clear: 7
+  vertex_and_base: 5
+  stripped_lesion: 6
+  stripped_clear: 1.5
+  picture_lesion: 19
   picture_clear: 5
-  stripped_picture_clear: 4
-  large_other_lesion: 10
+  stripped_picture_clear: 3
+  large_other_lesion: 9
   small_other_lesion: 4
-  healthy: 9
-  not_brain: 3
-  pasted: 5
-  pasted_other: 2
-  pasted_into_old: 3
-  small_enhancing: 20
-  mass: 6
-  phantom: 1
-  echo_planar: 0.8
+  healthy: 8
+  not_brain: 2.5
+  pasted: 4
+  pasted_other: 4
+  pasted_into_old: 2.5
+  small_enhancing: 30
+  mass: 9
+  phantom: 0.8
+  echo_planar: 0.7
   subtraction: 0.5
 
 listed:

@@ -18,6 +18,9 @@ SEQUENCE_NAMES = {"T1c": "post-contrast T1"}
 NOT_STRUCTURAL = "not_structural"
 NOT_BRAIN = "not_brain"
 CONTENT_CLASSES = (*STRUCTURAL_SEQUENCES, NOT_STRUCTURAL, NOT_BRAIN)
+NECROTIC, EDEMA, ENHANCING = 1, 2, 3
+"""A tumor's parts, numbered as in BraTS 2023."""
+CORE = (NECROTIC, ENHANCING)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..errors import InputError
 from ..labels import NO_TUMOR, NOT_BRAIN, UNTYPED_TUMOR
 from ..results import LOST
@@ -68,6 +71,15 @@ class Entry:
             return None
         with blaming(self.other_mask):
             return read_mask(self.other_mask, volume)
+
+    def read_parts(self, volume: Volume) -> NDArray[np.uint8] | None:
+        if not self.parts:
+            return None
+        with blaming(self.parts):
+            parts = read_image_file(self.parts).pixels
+            if parts.shape != volume.pixels.shape:
+                raise UnusableImageError(f"it does not lie on the grid of {self.image}")
+        return parts.round().astype(np.uint8)
 
 
 @contextmanager

@@ -13,16 +13,15 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from ..analysis.analyzer import Analyzer
-from ..datasets.entry import Entry, blaming
+from ..datasets.entry import Entry
 from ..datasets.masks import Mask
+from ..labels import CORE, ENHANCING
 from ..pipeline.series import assess_volume
-from ..volumes.files import read_image_file
 from ..volumes.volume import Floats, Volume
 
 DIAMETERS_MM = (6, 10, 15, 20, 30)
 """Of a sphere with the lesion's volume."""
 SITES_PER_HEAD = 3
-NECROTIC, ENHANCING = 1, 3
 MIN_ENHANCING_FRACTION = 0.6
 MIN_DONOR_ML = 4.0
 MIN_CONTRAST = 1.3
@@ -92,12 +91,11 @@ def _spacing_mm(volume: Volume) -> Floats:
 
 def _read_donor(entry: Entry) -> Donor | None:
     """The largest piece of a tumor's core, if it is compact and plainly enhances."""
-    assert entry.parts
     volume, _ = entry.read()
-    with blaming(entry.parts):
-        parts = read_image_file(entry.parts).pixels
-    pieces, count = ndimage.label(np.isin(parts, (NECROTIC, ENHANCING)))
-    if not count or parts.shape != volume.pixels.shape:
+    parts = entry.read_parts(volume)
+    assert parts is not None
+    pieces, count = ndimage.label(np.isin(parts, CORE))
+    if not count:
         return None
     core, spacing_mm = pieces == np.bincount(pieces[pieces > 0]).argmax(), _spacing_mm(volume)
     volume_mm3, enhancing = core.sum() * spacing_mm.prod(), core & (parts == ENHANCING)

@@ -11,9 +11,13 @@ from ..datasets.entry import Entry
 from ..labels import NOT_BRAIN
 from ..transforms.filters import gaussian_smooth
 from ..transforms.framing import Head, View, X, Y, Z
+from .drawing import radius_in
 
 GRID_PIXELS = 4
 """Sites lie on a grid of this many pixels."""
+MIDDLE = slice(GRID_PIXELS // 2, None, GRID_PIXELS)
+PICTURE_BRAIN = (98.0, 112.0, 76.0, 76.0)
+"""A picture's plane is unknown. In any plane, this ellipse leaves out the tongue and the neck."""
 MIN_SITES = 30
 SCALP_MM = 15.0
 STRIPPED_MARGIN_MM = 4.0
@@ -38,6 +42,8 @@ def find_sites(images: Tensor, view: View, head: Head, entry: Entry) -> list[Ten
     inside = np.stack([_inset(section) * cell_mm > margin_mm for section in (smooth > 0.06).numpy()])
     if entry.has_skull and not entry.is_picture:
         inside &= _cranial_cavity(view, head)
+    elif entry.has_skull:
+        inside &= (radius_in(PICTURE_BRAIN) < 1).numpy()[MIDDLE, MIDDLE]
     if not inside.any():
         return [None] * len(images)
     tissue = mean[torch.from_numpy(inside)].median()
@@ -55,8 +61,7 @@ def _inset(section: NDArray[np.bool_]) -> NDArray[np.floating]:
 def _cranial_cavity(view: View, head: Head) -> NDArray[np.bool_]:
     """The vault, and below it what lies behind the clivus. The face and the neck are left out."""
     depths_mm, rows_mm, columns_mm = view.coordinates_mm
-    middle = slice(GRID_PIXELS // 2, None, GRID_PIXELS)
-    grids_mm = np.meshgrid(depths_mm, rows_mm[middle], columns_mm[middle], indexing="ij", sparse=True)
+    grids_mm = np.meshgrid(depths_mm, rows_mm[MIDDLE], columns_mm[MIDDLE], indexing="ij", sparse=True)
     x_mm, y_mm, z_mm = (grids_mm[view.patient_axes.index(axis)] for axis in (X, Y, Z))
     depth_mm = head.bounds_mm[Z, 1] - z_mm
     from_back_mm = head.bounds_mm[Y, 1] - y_mm

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..datasets.entry import Entry, blaming
 from ..datasets.masks import Mask
-from ..labels import NOT_BRAIN, STRUCTURAL_SEQUENCES
+from ..labels import CORE, NOT_BRAIN, STRUCTURAL_SEQUENCES
 from ..transforms.framing import VIEW_PIXELS, Head, View, X, Y, Z, find_head, frame
 from .sites import find_sites
 
@@ -57,6 +57,8 @@ class Slice:
     """As ``mask``, for lesions that are no tumor."""
     sites: Tensor | None = None
     """Rows and columns (n, 2) of some points in brain tissue, where a lesion may be pasted."""
+    core_mask: Tensor | None = None
+    """As ``mask``, for the tumor without its edema, where the data tells them apart."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A loader's worker would get each tensor through a file descriptor of its own, and run out of them."""
@@ -100,7 +102,8 @@ def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
     volume, mask = entry.read()
     with blaming(entry.image):
         head = find_head(volume)
-    other_mask = entry.read_other_mask(volume)
+    other_mask, parts = entry.read_other_mask(volume), entry.read_parts(volume)
+    core = None if parts is None else np.isin(parts, CORE)
     fine = reslice and not entry.is_picture and head.axes[volume.normal_axis].spacing_mm < RESLICE_BELOW_MM
     for axis in (X, Y, Z) if fine else (volume.normal_axis,):
         native = axis == volume.normal_axis
@@ -108,7 +111,7 @@ def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
         if not native:
             view = replace(view, slab_mm=TRAINING_STEP_MM)
         images = _to_bytes(view.cut(head.voxels, head.axes))
-        masks, other_masks = _cut_mask(mask, view, head), _cut_mask(other_mask, view, head)
+        masks, other_masks, core_masks = (_cut_mask(one, view, head) for one in (mask, other_mask, core))
         sites = find_sites(images / 255, view, head, entry)
         for index, depth_mm in enumerate(view.coordinates_mm[0]):
             yield Slice(
@@ -119,6 +122,7 @@ def _slices(entry: Entry, reslice: bool) -> Iterator[Slice]:
                 cerebrum=None if entry.is_picture or entry.label == NOT_BRAIN else _cerebrum(head, view, depth_mm),
                 other_mask=other_masks[index],
                 sites=sites[index],
+                core_mask=core_masks[index],
             )
 
 

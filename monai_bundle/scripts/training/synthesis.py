@@ -1,8 +1,4 @@
-"""Made-up training slices, for what the data lacks.
-
-In public data the label goes with the source, so a network can learn the scanner in place of the tumor. Lesions
-pasted into healthy heads undo that. The rest stands in for missing negatives.
-"""
+"""Made-up training slices, for the sources and the negatives that the data lacks."""
 
 import torch
 from scipy import ndimage
@@ -12,104 +8,16 @@ from torch.nn import functional
 from ..transforms.filters import gaussian_smooth
 from ..transforms.framing import VIEW_PIXELS
 from .augment import chance, coarsen, smooth_field, uniform
+from .drawing import COLUMNS, ROWS, Ellipse, point_in, radius_in, sample
 
-Ellipse = tuple[float, float, float, float]
-ROWS, COLUMNS = torch.meshgrid(*[torch.arange(float(VIEW_PIXELS))] * 2, indexing="ij")
 SKULL_PROFILE = ((0.2, 1.0), (0.0, 0.2), (0.1, 1.4), (0.0, 0.3), (0.6, 2.2), (1.0, 2.6), (0.4, 1.5), (0, 0), (0, 0))
 """From the brain outward, the range of the signal relative to the brain's: fluid, bone, marrow, bone, scalp, air."""
-
-
-def _radius(ellipse: Ellipse) -> Tensor:
-    row, column, row_radius, column_radius = ellipse
-    return torch.hypot((ROWS - row) / row_radius, (COLUMNS - column) / column_radius)
-
-
-def _point_in(ellipse: Ellipse, reach: float) -> tuple[float, float]:
-    angle, distance = uniform(0, 2 * torch.pi), reach * uniform(0, 1).sqrt()
-    return ellipse[0] + float(distance * angle.sin()) * ellipse[2], ellipse[1] + float(
-        distance * angle.cos()
-    ) * ellipse[3]
-
-
-def _sample(layers: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    grid = (torch.stack([columns, rows], dim=-1) + 0.5) * (2 / VIEW_PIXELS) - 1
-    return functional.grid_sample(layers[None], grid[None], align_corners=False)[0]
-
-
-def paste_lesion(
-    host: Tensor, cerebrum: Ellipse, donor: Tensor, outline: Tensor, scale: Tensor, sham: bool, mass_effect: bool = True
-) -> tuple[Tensor, Tensor]:
-    """Blend a donor's lesion into the host's brain, pushing the tissue aside. Returns the image and its mask.
-
-    A ``sham`` blends in the host's own other side under the same outline, so that a seam alone is no sign of tumor.
-    """
-    area = outline.sum()
-    donor_row, donor_column = (ROWS * outline).sum() / area, (COLUMNS * outline).sum() / area
-    radius = (area / torch.pi).sqrt()
-    scale = torch.minimum(scale, 0.6 * min(cerebrum[2:]) / radius).clamp(min=5 / radius).clamp(max=1.5)
-    row, column = _point_in(cerebrum, 0.85)
-    down, across = ROWS - row, COLUMNS - column
-    angle = uniform(0, 2 * torch.pi)
-    lesion, mask = _sample(
-        torch.stack([donor, outline]),
-        donor_row + (angle.cos() * down + angle.sin() * across) / scale,
-        donor_column + (angle.cos() * across - angle.sin() * down) / scale,
-    )
-    distance = _radius(cerebrum)
-    inside = ((1.12 - distance) * 12).clamp(0, 1)
-    if sham:
-        lesion = _sample(host[None], ROWS, 2 * cerebrum[1] - COLUMNS)[0]
-    else:
-        core = donor[_radius((VIEW_PIXELS / 2, VIEW_PIXELS / 2, 60, 50)) < 1]
-        lesion = lesion * (host[distance < 0.9].quantile(0.6) / core.quantile(0.6).clamp(min=0.05)).clamp(0.4, 2.5)
-        push = 1 - uniform(0, 0.7 * mass_effect) * inside * torch.exp(
-            -(down**2 + across**2) / (3 * (radius * scale) ** 2)
-        )
-        host = _sample(host[None], row + down * push, column + across * push)[0]
-    blend = (1.5 * gaussian_smooth(mask, float(uniform(1, 2.5))) - 0.15).clamp(0, 1) * inside
-    return torch.lerp(host, lesion, blend).clamp(0, 1), torch.zeros_like(mask) if sham else mask * inside
-
-
-def paste_mass(
-    host: Tensor, site: Tensor, donor: Tensor, outline: Tensor, diameter_pixels: float, contrast: float, edema: float
-) -> tuple[Tensor, Tensor]:
-    """Resize a donor's tumor and set it at ``site``, with the signal of its surroundings times ``contrast``.
-
-    ``edema`` is the same factor for a halo around it, and 1 for none. Returns the image and the tumor's mask.
-    """
-    area, radius = outline.sum(), diameter_pixels / 2
-    donor_row, donor_column = (ROWS * outline).sum() / area, (COLUMNS * outline).sum() / area
-    scale = radius / float((area / torch.pi).sqrt())
-    layers = torch.stack([donor / donor[outline > 0.5].median().clamp(min=0.05), outline])
-    if scale < 0.8:
-        layers = gaussian_smooth(layers, 0.4 / scale)
-    row, column = (site + uniform(-2, 2, 2)).tolist()
-    down, across, angle = ROWS - row, COLUMNS - column, uniform(0, 2 * torch.pi)
-    texture, mask = _sample(
-        layers,
-        donor_row + (angle.cos() * down + angle.sin() * across) / scale,
-        donor_column + (angle.cos() * across - angle.sin() * down) / scale,
-    )
-    distance = torch.hypot(down, across) / radius
-    tissue = host[distance < 1 + 5 / radius].median()
-    push = 1 - uniform(0, 0.7) * torch.exp(-(distance**2) / 3)
-    host = _sample(host[None], row + down * push, column + across * push)[0]
-    if edema != 1:
-        reach = uniform(1.4, 2.6) * (1 + 0.3 * smooth_field(1, 14, VIEW_PIXELS)[0])
-        white_matter = torch.exp(-(((host / tissue - 1) / 0.3) ** 2))
-        host = host * (1 + (edema - 1) * ((reach - distance) * 2).clamp(0, 1) * white_matter)
-    lesion = tissue * contrast * texture
-    if radius > 3 and chance(0.4):  # necrosis or a cyst
-        center = (gaussian_smooth(mask, radius / 3) * 6 - uniform(3.6, 4.8)).clamp(0, 1)
-        lesion = torch.lerp(lesion, tissue * uniform(0.7, 1.1), center)
-    blend = gaussian_smooth(mask, float(uniform(0.4, 1.0))) * (gaussian_smooth(host, 3.0) > 0.05)
-    return torch.lerp(host, lesion, blend).clamp(0, 1), mask
 
 
 def add_skull(layers: Tensor) -> Tensor:
     """Shrink a skull-stripped slice (the first layer) with its masks, and draw a skull and scalp around it."""
     center, zoom = (VIEW_PIXELS - 1) / 2, uniform(1.1, 1.22)
-    layers = _sample(layers, center + (ROWS - center) * zoom, center + (COLUMNS - center) * zoom)
+    layers = sample(layers, center + (ROWS - center) * zoom, center + (COLUMNS - center) * zoom)
     brain = _inner_part(layers[0])
     if not brain.any():
         return layers
@@ -147,9 +55,9 @@ def add_white_matter_spots(image: Tensor, cerebrum: Ellipse, bright: bool) -> Te
     spots = torch.zeros_like(image)
     for _ in range(int(uniform(1, 12))):
         radius = float(uniform(1.2, 4.0))
-        spot = _radius((*_point_in(cerebrum, 0.65), radius, radius * float(uniform(0.6, 1.6))))
+        spot = radius_in((*point_in(cerebrum, 0.65), radius, radius * float(uniform(0.6, 1.6))))
         spots = torch.maximum(spots, (1.6 - spot).clamp(0, 1) * uniform(0.4, 1))
-    tissue = image[_radius(cerebrum) < 0.9].median()
+    tissue = image[radius_in(cerebrum) < 0.9].median()
     return torch.lerp(image, (tissue * (uniform(1.5, 2.2) if bright else uniform(0.4, 0.7))).clamp(max=1), spots)
 
 
@@ -164,7 +72,7 @@ def subtraction(image: Tensor) -> Tensor:
     """Make a post-contrast slice look like its difference from a pre-contrast one: enhancement, edges and noise."""
     row_shift, column_shift = uniform(-1, 1, 2).tolist()
     tissue = image[image > 0.1].median().nan_to_num(0.5)
-    before = _sample(image[None], ROWS + row_shift, COLUMNS + column_shift)[0].clamp(max=tissue * uniform(1.2, 2.5))
+    before = sample(image[None], ROWS + row_shift, COLUMNS + column_shift)[0].clamp(max=tissue * uniform(1.2, 2.5))
     difference = image - before * uniform(0.92, 1.02) + uniform(0.005, 0.03) * torch.randn_like(image)
     return (difference * uniform(2, 4) + uniform(0.1, 0.5) * chance(0.4)).clamp(0, 1)
 
@@ -174,13 +82,13 @@ def other_anatomy(image: Tensor) -> Tensor:
     center = VIEW_PIXELS / 2
     angle, scale, (row, column) = uniform(0, 2 * torch.pi), uniform(0.4, 1.0), uniform(80, 144, 2)
     down, across = torch.stack([ROWS, COLUMNS]) - center + smooth_field(2, 4, VIEW_PIXELS) * uniform(0, 14)
-    image = _sample(
+    image = sample(
         image[None],
         row + scale * (angle.cos() * down + angle.sin() * across),
         column + scale * (angle.cos() * across - angle.sin() * down),
     )[0]
     if chance(0.5):
-        radius = _radius((center, center, float(uniform(80, 160)), float(uniform(60, 110))))
+        radius = radius_in((center, center, float(uniform(80, 160)), float(uniform(60, 110))))
         fat = (radius > uniform(0.8, 1.0)) * uniform(0.3, 0.9)
         image = torch.maximum(image, gaussian_smooth(fat, 1.5)) * gaussian_smooth((radius < 1).float(), 1.0)
     return image
@@ -203,5 +111,5 @@ def phantom() -> Tensor:
 
 def _shape(ellipse: Ellipse) -> Tensor:
     if chance(0.7):
-        return (_radius(ellipse) < 1).float()
+        return (radius_in(ellipse) < 1).float()
     return (((ROWS - ellipse[0]).abs() < ellipse[2]) & ((COLUMNS - ellipse[1]).abs() < ellipse[3])).float()
