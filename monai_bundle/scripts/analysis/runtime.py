@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -130,7 +131,7 @@ class OpenVinoRunner:
         steps.input().model().set_layout(ov.Layout("NCHW"))
         precision = "bf16" if has_fast_bf16(torch.device("cpu")) else "f32"
         options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
-        self.model = ov.Core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
+        self.model = openvino_core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
         self.queue = ov.AsyncInferQueue(self.model, 4 * torch.get_num_threads())  # so that no core waits for Python
         self.queue.set_callback(_collect)
 
@@ -158,6 +159,16 @@ def import_openvino() -> ModuleType:
     return openvino
 
 
+@cache
+def openvino_core() -> Any:
+    """One for the life of the process.
+
+    Each core sets a signal stack of its own, and on being freed puts back the one before, even if that is gone. The
+    next signal of any kind would then kill the process.
+    """
+    return import_openvino().Core()
+
+
 def _converted(ov: ModuleType, network: nn.Module, shape: tuple[int, ...]) -> Any:
     """The network as an OpenVINO model, cached by its weights and the source of the networks."""
     weights = io.BytesIO()
@@ -167,7 +178,7 @@ def _converted(ov: ModuleType, network: nn.Module, shape: tuple[int, ...]) -> An
     folder = user_cache_path("brain-tumor-bundle") / key[:32]
     with suppress(OSError, RuntimeError):
         if (folder / "sha256").read_bytes() == _cache_digest(folder):
-            return ov.Core().read_model(folder / "model.xml")
+            return openvino_core().read_model(folder / "model.xml")
     shutil.rmtree(folder, ignore_errors=True)  # a damaged one
     model = ov.convert_model(network, example_input=torch.zeros(shape), input=list(shape))
     with suppress(OSError, RuntimeError):  # a cache that cannot be written, or that another process just filled

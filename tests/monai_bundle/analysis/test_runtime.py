@@ -1,5 +1,6 @@
 """The fast paths against plain fp32 PyTorch. With a GPU, `make gpu` runs its part."""
 
+import subprocess
 import sys
 
 import pytest
@@ -113,3 +114,18 @@ def test_a_damaged_cache_of_a_converted_network_is_rebuilt(tmp_path, monkeypatch
     weights.write_bytes(bytes(len(sound)))
     assert torch.equal(make_runner(network, (1, 8, 8), CPU)(images)[0], expected)
     assert weights.read_bytes() == sound
+
+
+def test_a_process_survives_a_signal_after_its_networks_are_freed():
+    script = """
+import gc, signal, torch
+from monai_bundle.scripts.analysis.runtime import make_runner
+first, second = (make_runner(torch.nn.Conv2d(1, 4, 3), (1, 8, 8), torch.device("cpu")) for _ in range(2))
+del first
+del second
+gc.collect()
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGUSR1)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "handled\n")
