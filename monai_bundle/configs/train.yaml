@@ -25,7 +25,7 @@ learning_rate: 0.003
 anneal: true
 weight_decay: 0.05
 val_interval: 4
-mining: 7
+mining: 6
 shares:
   lesion: 15
   beside_lesion: 7
@@ -33,7 +33,7 @@ shares:
   vertex_and_base: 5
   stripped_lesion: 6
   stripped_clear: 1.5
-  picture_lesion: 19
+  picture_lesion: 21
   picture_clear: 5
   stripped_picture_clear: 3
   large_other_lesion: 9
@@ -43,8 +43,8 @@ shares:
   pasted: 4
   pasted_other: 4
   pasted_into_old: 2.5
-  small_enhancing: 30
-  mass: 9
+  small_enhancing: 18
+  mass: 10
   phantom: 0.8
   echo_planar: 0.7
   subtraction: 0.5
@@ -94,6 +94,7 @@ loaded_network:
   part_weights: "@part_weights"
 network: {_target_: scripts.training.engine.trainable, network: "@loaded_network", part: "@part", device: "@device"}
 loss: {_target_: scripts.training.detector_loss.DetectorLoss}
+errors: {_target_: scripts.training.detector_loss.slice_errors, _mode_: callable}
 optimizer:
   _target_: scripts.training.optimizers.make_optimizer
   name: "@optimizer_name"
@@ -119,7 +120,11 @@ train:
   dataloader: {_target_: scripts.training.processes.make_loader, dataset: "@train::dataset", batch_size: null, workers: "@workers"}
   inferer: {_target_: scripts.training.engine.AutocastInferer}
   handlers:
-    - {_target_: scripts.training.detector_data.HardSliceMiner, _disabled_: $not @mining, batches: "@train::dataset", strength: "@mining"}
+    - _target_: scripts.training.mining.HardSliceMiner
+      _disabled_: $not @mining
+      difficulty: $getattr(@train::dataset, 'difficulty', None)
+      errors: "@errors"
+      strength: "@mining"
     - {_target_: LrScheduleHandler, lr_scheduler: "@lr_scheduler", epoch_level: false, print_lr: false}
     - _target_: ValidationHandler
       _disabled_: $not len(@validate::dataset)
@@ -180,6 +185,12 @@ writer:
   version: "@bundle_version"
 trained_classes: "@classes"
 finish: $@writer.write(@loaded_network, @trained_classes, @record)
+
+# With --run_id average_heads, the train split's heads give a template that can replace models/template.npz.
+template_file: template.npz
+average_heads:
+  - {_target_: scripts.errors.show_plainly}
+  - {_target_: scripts.training.template.average_heads, entries: "@train::entries", path: "@template_file"}
 
 initialize:
   - $torch.manual_seed(@seed)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..anatomy.alignment import Alignment
 from ..labels import CONTENT_CLASSES, NOT_BRAIN, NOT_STRUCTURAL, STRUCTURAL_SEQUENCES
 from ..results import Assessment
 from ..transforms.framing import Head, Z
@@ -16,6 +17,10 @@ MIN_FIELD_MM, MAX_FIELD_MM = 70.0, 550.0
 MAX_HEAD_MM = 320.0
 CLEAR_CONTRAST = 0.65
 SURELY = 0.85
+LEAST_MATCH = 0.26
+"""With the average head. See the model card for what heads and other objects reach."""
+ALIGNABLE_SLAB_MM = 75.0
+SMALLEST_HEAD_MM = 100.0
 
 
 def refuse_unseen(volume: Volume) -> Assessment | None:
@@ -67,6 +72,25 @@ def refuse_content(volume: Volume, fractions: Floats, brain_threshold: float) ->
         out_of_scope=bool(not_brain >= SURELY),
         center_mm=volume.center_mm,
     )
+
+
+def refuse_anatomy(volume: Volume, head: Head, alignment: Alignment) -> Assessment | None:
+    """The assessment of an object that lacks the anatomy of a head, whatever the detector takes it for."""
+    if alignment.match >= LEAST_MATCH or _is_too_little_to_align(volume, head):
+        return None
+    return Assessment(reason="not a brain: it does not match the anatomy of a head", precludes_negative=True)
+
+
+def _is_too_little_to_align(volume: Volume, head: Head) -> bool:
+    """A thin slab, a stack with wide gaps, or a small field within something larger."""
+    across = [axis for axis in range(3) if axis != volume.normal_axis]
+    is_cut = any(head.mask.take([0, -1], axis).mean() > 0.3 for axis in across)
+    if np.ptp(head.bounds_mm[across], axis=1).max() < SMALLEST_HEAD_MM and not is_cut:
+        return False
+    slices = head.axes[volume.normal_axis]
+    covered_mm = len(slices.coordinates_mm) * slices.spacing_mm
+    has_gaps = covered_mm < 0.8 * np.ptp(slices.coordinates_mm)
+    return bool(covered_mm < ALIGNABLE_SLAB_MM or has_gaps or (is_cut and is_small_field(volume)))
 
 
 def sequence_of(fractions: Floats) -> str:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import logit
 
+from ..anatomy.alignment import Alignment, align
 from ..pipeline.findings import build_finding
 from ..results import Assessment, Finding, Kind
 from ..transforms.framing import Z
@@ -39,8 +40,11 @@ class Analyzer:
             return refusal
         head = output.head
         admission.check_size(volume, head)
+        alignment = align(head)
+        if refusal := admission.refuse_anatomy(volume, head, alignment):
+            return refusal
         sequence = admission.sequence_of(fractions)
-        score, findings = self._find(volume, output, sequence)
+        score, findings = self._find(volume, output, sequence, alignment)
         gaps, dense = coverage.describe_gaps(volume)
         whole, small = coverage.shows_whole_brain(head), admission.is_small_field(volume)
         extent = "a small field, in which small lesions are not assessed" if small else "covers only part of the brain"
@@ -78,15 +82,18 @@ class Analyzer:
         is_likely = classification.type_probability >= self.calibration.type_threshold
         return classification.tumor_type if is_likely and sequence in self.networks.classes.typed_sequences else None
 
-    def _find(self, volume: Volume, output: DetectorOutput, sequence: str) -> tuple[float, tuple[Finding, ...]]:
+    def _find(
+        self, volume: Volume, output: DetectorOutput, sequence: str, alignment: Alignment
+    ) -> tuple[float, tuple[Finding, ...]]:
         """The volume's score, and its findings."""
+        is_turned = alignment.match >= admission.LEAST_MATCH and not alignment.is_upright
         midline = cache(lambda: Midline(output.head))
 
         def outline(region: Region, logits: Floats, kind: Kind, score: float, tumor_type: str | None) -> list[Finding]:
             lesion = outlines.trace(region, logits, output.view, output.head)
             if lesion is None:
                 return []
-            if not (volume.has_orientation and midline().is_upright):
+            if is_turned or not volume.has_orientation:
                 return [build_finding(volume, lesion, kind, score, tumor_type, side=None, place_in_head_mm=None)]
             points_mm = outlines.region_points(region, output.view)
             side, place_mm = midline().side(points_mm), midline().place(points_mm)

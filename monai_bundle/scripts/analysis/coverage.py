@@ -16,12 +16,12 @@ VAULT_RADIUS_MM = 85.0
 BLANK_FRACTION = 0.15
 
 
-def section_fractions(head: Head, axis: int, whole_head: bool = False) -> Floats:
+def section_fractions(head: Head, axis: int) -> Floats:
     """The area of each section through the cranium across ``axis``, as a fraction of the largest.
 
     Blank slices beyond the first and the last section are left out: they do not make a cut head taper off.
     """
-    cranium = head.mask if whole_head else head.mask & (head.coarse_mm[Z] >= head.bounds_mm[Z, 1] - CRANIUM_HEIGHT_MM)
+    cranium = head.mask & (head.coarse_mm[Z] >= head.bounds_mm[Z, 1] - CRANIUM_HEIGHT_MM)
     areas = cranium.sum(tuple({X, Y, Z} - {axis}))
     return np.trim_zeros(areas) / areas.max()
 

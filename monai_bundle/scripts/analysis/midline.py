@@ -16,8 +16,6 @@ MIDLINE_MM = 6.0
 BILATERAL_FRACTION = 0.15
 YAWS_DEGREES = range(-40, 41, 8)
 ROLLS_DEGREES = (-12, 0, 12)
-WIDEST_DEPTH_MM = 55.0
-CLEARLY_LESS = 0.8
 
 
 class Midline:
@@ -27,8 +25,6 @@ class Midline:
         (right_mm, left_mm), top_mm = head.bounds_mm[X], head.bounds_mm[Z, 1]
         self.center_mm = np.array([(right_mm + left_mm) / 2, head.bounds_mm[Y].mean(), top_mm - CENTER_DEPTH_MM])
         self.normal: Floats = np.eye(3)[X]
-        self.is_upright = True
-        """False if the head is more symmetric across another axis than the one said to run from right to left."""
         cut_right, cut_left = section_fractions(head, X)[[0, -1]] > MAX_END_FRACTION[X]
         if cut_right != cut_left:  # part of a sagittal series: measure from the side that is there
             self.center_mm[X] = left_mm - HALF_WIDTH_MM if cut_right else right_mm + HALF_WIDTH_MM
@@ -55,44 +51,23 @@ class Midline:
     def _fit(self, head: Head) -> None:
         mirror = _Mirror(head)
         guesses = [np.array([yaw, roll, 0.0]) for yaw in YAWS_DEGREES for roll in ROLLS_DEGREES]
-        errors = [mirror.asymmetry(self.center_mm, _normal(X, guess), every=3) for guess in guesses]
+        errors = [mirror.asymmetry(self.center_mm, _normal(guess), every=3) for guess in guesses]
         start = guesses[int(np.argmin(errors))]
 
         def asymmetry(plane: Floats) -> float:
-            return mirror.asymmetry(self.center_mm + plane[2] * _normal(X, plane), _normal(X, plane))
+            return mirror.asymmetry(self.center_mm + plane[2] * _normal(plane), _normal(plane))
 
         simplex = start + np.vstack([np.zeros(3), 4 * np.eye(3)])
         options = {"initial_simplex": simplex, "xatol": 0.5, "fatol": 1.0, "maxfev": 60}
         plane = optimize.minimize(asymmetry, start, method="Nelder-Mead", options=options).x
-        self.is_upright = not _is_turned(head, mirror, self.center_mm, min(errors))
-        self.normal = _normal(X, plane)
+        self.normal = _normal(plane)
         self.center_mm += plane[2] * self.normal
 
 
-def _normal(axis: int, plane: Floats) -> Floats:
-    """The direction of an axis, tilted toward the two others by the plane's first two values, in degrees."""
-    normal = np.insert(np.tan(np.radians(plane[:2])), axis, 1)
+def _normal(plane: Floats) -> Floats:
+    """The direction to the left, tilted backward and upward by the plane's first two values, in degrees."""
+    normal = np.insert(np.tan(np.radians(plane[:2])), X, 1)
     return normal / np.linalg.norm(normal)
-
-
-def _is_turned(head: Head, mirror: "_Mirror", center_mm: Floats, asymmetry_across_x: float) -> bool:
-    """Whether y or z runs from ear to ear. A head is more symmetric that way, and narrower than it is long.
-
-    A thin slab is nearly symmetric across its thickness, so only an axis along which the head tapers off counts.
-    """
-
-    def least_asymmetry(axis: int, through_mm: Floats) -> float:
-        if section_fractions(head, axis, whole_head=True)[[0, -1]].max() > MAX_END_FRACTION[X]:
-            return np.inf
-        planes = (np.array([yaw, roll]) for yaw in YAWS_DEGREES for roll in ROLLS_DEGREES)
-        return min(mirror.asymmetry(through_mm, _normal(axis, plane), every=3) for plane in planes)
-
-    level = np.abs(head.coarse_mm[Z] - (head.bounds_mm[Z, 1] - WIDEST_DEPTH_MM)).argmin()
-    indices = np.nonzero(ndimage.binary_fill_holes(head.mask[:, :, level]))
-    width_mm, length_mm = (head.coarse_mm[axis][indices[axis]].std() if len(indices[0]) else 1.0 for axis in (X, Y))
-    if least_asymmetry(Y, center_mm) * length_mm < asymmetry_across_x * width_mm:
-        return True
-    return least_asymmetry(Z, head.bounds_mm.mean(1)) < CLEARLY_LESS * asymmetry_across_x
 
 
 class _Mirror:

@@ -131,7 +131,9 @@ class OpenVinoRunner:
         steps.input().model().set_layout(ov.Layout("NCHW"))
         precision = "bf16" if has_fast_bf16(torch.device("cpu")) else "f32"
         options = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
-        self.model = openvino_core().compile_model(steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()})
+        self.model = openvino_core().compile_model(
+            steps.build(), "CPU", {**options, "NUM_STREAMS": torch.get_num_threads()}
+        )
         self.queue = ov.AsyncInferQueue(self.model, 4 * torch.get_num_threads())  # so that no core waits for Python
         self.queue.set_callback(_collect)
 

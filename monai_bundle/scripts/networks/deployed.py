@@ -1,4 +1,4 @@
-"""The two networks as the node runs them: PCNN finds, MPFAN names."""
+"""The networks as the node runs them: PCNN finds, MPFAN names."""
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from ..labels import ABNORMAL_MAP, CONTENT_CLASSES, TUMOR_MAP, Classes
 from .blocks import Conv
 from .mpfan import MPFAN
 from .pcnn import BLOCK_CHANNELS, PCNNTrunk
+from .small_lesions import SmallLesionNet
 
 HEAD_CHANNELS = 48
 
@@ -46,6 +47,12 @@ def _add_abnormal_map(_layer: nn.Module, state: dict[str, Tensor], prefix: str, 
             state[key] = torch.cat([state[key], state[key][TUMOR_MAP, None]])
 
 
+def add_missing_networks(network: nn.Module, state: dict[str, Tensor], prefix: str = "", *_: object) -> None:
+    """Weights of ``analyzer_api`` 1 have no network for small lesions. They get one that finds nothing."""
+    if f"{prefix}small_lesions.map.bias" not in state:
+        state.update(SmallLesionNet().state_dict(prefix=f"{prefix}small_lesions."))
+
+
 class BrainTumorNet(nn.Module):
     """The bundle's ``network_def``. Its own output is the tumor map; the analyzer calls the children."""
 
@@ -54,6 +61,8 @@ class BrainTumorNet(nn.Module):
         self.classes = classes or Classes()
         self.detector = Detector()
         self.classifier = MPFAN(len(self.classes.outputs), dense=(512, 256), dropout=0.2, norm=True, rank=64)
+        self.small_lesions = SmallLesionNet()
+        self.register_load_state_dict_pre_hook(add_missing_networks)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.detector(image)[0][:, :1]

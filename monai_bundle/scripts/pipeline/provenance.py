@@ -25,7 +25,8 @@ def describe_bundle(bundle_root: str | Path) -> Bundle:
     if api not in ANALYZER_APIS:
         raise InputError(f"The bundle {folder} has analyzer_api {api}, from a later release. Upgrade pacs-node.")
     content = hashlib.sha256()
-    for path in [folder / name for name in REQUIRED_FILES] + sorted(folder.glob("scripts/**/*.py")):
+    further = sorted([*folder.glob("scripts/**/*.py"), *folder.glob("models/*.npz")])
+    for path in [folder / name for name in REQUIRED_FILES] + further:
         content.update(path.read_bytes())
     return Bundle(name=name, version=version, digest=content.hexdigest()[:12])
 

@@ -65,13 +65,13 @@ def coil_falloff(count: int, size: int) -> Tensor:
     return (down * uniform(0.4, 1.7, count, 1) * chance(0.15, count, 1))[:, :, None] * across[:, None]
 
 
-def degrade(images: Tensor) -> Tensor:
+def degrade(images: Tensor, coarsest: float = 2.6) -> Tensor:
     """Change resolution, sharpness, shading, brightness and noise of images (n, size, size) between 0 and 1."""
     count, size = len(images), images.shape[-1]
     images = images.clone()
     for image, draw in zip(images, torch.rand(count).tolist(), strict=True):
         if draw < 0.25:
-            factor = float(uniform(1.2, 2.6))
+            factor = float(uniform(1.2, coarsest))
             image.copy_(coarsen(image, factor * float(uniform(1, 1.4)), factor))
         elif draw < 0.45:
             image += uniform(0.4, 1.6) * (image - gaussian_smooth(image, float(uniform(0.8, 2.0))))

@@ -6,14 +6,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from ignite.engine import Engine, Events
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..errors import InputError
 from ..labels import NOT_BRAIN, NOT_STRUCTURAL, STRUCTURAL_SEQUENCES
 from . import augment, synthesis
-from .detector_loss import slice_errors
 from .examples import Example, as_batch, as_example, from_another_source
 from .pasted_examples import PastedExamples
 from .sampling import Sampler
@@ -117,21 +115,3 @@ class DetectorBatches(Dataset[dict[str, Any]]):
 
 def _is_in(pool: Pool, item: Slice) -> bool:
     return item.pool == pool
-
-
-class HardSliceMiner:
-    """A handler that notes the error on each slice, so that it is drawn up to ``1 + strength`` times as often."""
-
-    def __init__(self, batches: DetectorBatches, strength: float) -> None:
-        self.difficulty = batches.difficulty.fill_(1 + strength / 4)
-        self.strength = strength
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._note_errors)
-
-    def _note_errors(self, engine: Engine) -> None:
-        output: Any = engine.state.output
-        indices = output["label"]["slice_index"].cpu()
-        wanted = 1 + self.strength * slice_errors(output["pred"][0].detach(), output["label"]["map"]).cpu()
-        real = indices >= 0
-        self.difficulty[indices[real]] = torch.lerp(self.difficulty[indices[real]], wanted[real], 0.6)

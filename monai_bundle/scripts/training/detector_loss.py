@@ -76,9 +76,10 @@ def _type_loss(type_maps: Tensor, target_map: Tensor, types: Tensor) -> Tensor:
     return functional.cross_entropy(logits, types, ignore_index=-1, reduction="sum", label_smoothing=0.05) / len(types)
 
 
-def slice_errors(maps: Tensor, target_map: Tensor) -> Tensor:
+def slice_errors(prediction: tuple[Tensor, Tensor], label: Mapping[str, Tensor]) -> Tensor:
     """For each slice, from 0 to 1, the worse of a missed tumor and a false alarm."""
-    on_lesion, elsewhere = _peaks(maps[:, TUMOR_MAP], target_map)
+    target_map = label["map"]
+    on_lesion, elsewhere = _peaks(prediction[0][:, TUMOR_MAP], target_map)
     return torch.maximum((-on_lesion).sigmoid() * (target_map.amax((1, 2)) > 0), elsewhere.sigmoid())
 
 

@@ -1,11 +1,13 @@
 """Coordinates and shapes on a framed slice."""
 
+from math import cos, sin
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ..transforms.framing import VIEW_PIXELS
-from .augment import uniform
+from .augment import chance, uniform
 
 Ellipse = tuple[float, float, float, float]
 """Center row and column, then the radii, in pixels."""
@@ -29,3 +31,12 @@ def sample(layers: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """Square layers, interpolated at these coordinates."""
     grid = (torch.stack([columns, rows], dim=-1) + 0.5) * (2 / layers.shape[-1]) - 1
     return functional.grid_sample(layers[None], grid[None], align_corners=False)[0]
+
+
+def random_crop(layers: Tensor, center: Tensor, size: int) -> Tensor:
+    """A square around a row and column of the layers, mirrored, turned and zoomed at random."""
+    angle, zoom = 0.35 * float(torch.randn(())), float(uniform(-0.18, 0.18).exp())
+    line = (torch.arange(size) - (size - 1) / 2) * zoom
+    down, across = line[:, None], -line if chance(0.5) else line
+    rows = center[0] + cos(angle) * down + sin(angle) * across
+    return sample(layers, rows, center[1] + cos(angle) * across - sin(angle) * down)

@@ -27,6 +27,7 @@ COPIED = (
     "configs/*.conf",
     "docs/*.md",
     "docs/*.txt",
+    "models/template.npz",
     "scripts/**/*.py",
     "scripts/**/*.jinja",
 )

@@ -7,21 +7,22 @@ import torch
 from torch import Tensor
 
 from . import augment, pasting
+from .donors import Donors, is_donor
 from .examples import Example, as_example, from_another_source
 from .sampling import Sampler
 from .slice_cache import Pool, Slice
 
 DONOR_SEQUENCES = {"T1": ("T1", "T1c"), "T1c": ("T1c",), "T2": ("T2",), "FLAIR": ("FLAIR",)}
 """For a host's sequence, those whose lesions may be pasted in. Healthy heads have no post-contrast series."""
-MIN_DONOR_PIXELS = 150
-ENHANCING_DIAMETER_PIXELS = (6.0, 30.0)
-ENHANCING_CONTRAST = (1.35, 2.5)
+ENHANCING_DIAMETER_PIXELS = (7.0, 32.0)
+ENHANCING_CONTRAST = (1.22, 2.2)
 MOST_ENHANCING_LESIONS = 8
 MASS_DIAMETER_PIXELS = (16.0, 52.0)
 MASS_CONTRASTS = {"T1": (0.55, 0.9), "T1c": (1.25, 2.2), "T2": (1.25, 2.4), "FLAIR": (1.3, 2.0), None: (1.3, 2.2)}
 EDEMA_CONTRASTS = {"T1": (0.7, 0.9), "T1c": (0.7, 0.9), "T2": (1.4, 2.0), "FLAIR": (1.3, 1.8)}
-NECROSIS_CONTRASTS = {"T1": (0.3, 0.6), "T1c": (0.5, 1.0), "T2": (2.0, 2.8), "FLAIR": (0.5, 1.5), None: (0.6, 2.4)}
-"""The signal of a pasted tumor and its parts relative to the tissue around them, by the host's sequence."""
+"""The signal of a pasted tumor and its edema relative to the tissue around them, by the host's sequence."""
+IN_VENTRICLE_CONTRAST = (0.85, 1.35)
+"""Where it takes the place of fluid, even a mass with the brain's own signal shows."""
 BRIGHTEST_MASS = 1.25
 STRIPPED_CEREBRUM = (112.0, 112.0, 92.0, 70.0)
 STRIPPED_SURFACE = (112.0, 112.0, 100.0, 78.0)
@@ -37,11 +38,8 @@ class PastedExamples:
         def of_sequences(belongs: Callable[[Slice], bool], *sequences: str) -> Sampler:
             return sampler(lambda item: item.entry.sequence in sequences and belongs(item))
 
-        self.donors = {host: of_sequences(_is_donor, *allowed) for host, allowed in DONOR_SEQUENCES.items()}
-        self.cores = {name: of_sequences(_has_core, name) for name in DONOR_SEQUENCES}
-        self.round_tumors = (
-            sampler(lambda item: item.entry.label == "meningioma" and _is_donor(item)) or self.donors["T1c"]
-        )
+        self.donors = {host: of_sequences(is_donor, *allowed) for host, allowed in DONOR_SEQUENCES.items()}
+        self.masses = Donors(slice_cache)
         self.strokes = of_sequences(_is_stroke, "FLAIR")
 
         self.hosts = sampler(lambda item: _is_host(item) and bool(self.donors.get(item.entry.sequence or "")))
@@ -55,8 +53,8 @@ class PastedExamples:
             "pasted": (self._pasted, self.hosts),
             "pasted_other": (self._infarct, self.infarct_hosts and self.strokes),
             "pasted_into_old": (self._pasted_into_old, self.old_hosts and self.donors["FLAIR"]),
-            "small_enhancing": (self._small_enhancing, self.t1_hosts and self.round_tumors),
-            "mass": (self._mass, self.mass_hosts and self.round_tumors),
+            "small_enhancing": (self._small_enhancing, self.t1_hosts and self.masses.round_tumors),
+            "mass": (self._mass, self.mass_hosts and self.masses.round_tumors),
         }
         self.makers: dict[str, Callable[[], Example]] = {name: make for name, (make, has) in kinds.items() if has}
 
@@ -110,14 +108,18 @@ class PastedExamples:
         assert host.sites is not None
         sequence, sites = host.entry.sequence, host.sites.long()
         center = _random_site(host.sites)
-        if augment.chance(0.4):
+        if augment.chance(0.45):
             center = sites.float().mean(0) + torch.randn(2) * torch.tensor([16.0, 8.0])
         nearest = sites[(sites - center).square().sum(1).argsort()[:60]]
         tissue = float(layers[0][nearest[:, 0], nearest[:, 1]].median())
         if sequence == "T1c" and augment.chance(0.3):  # not every tumor enhances
             sequence = "T1"
         diameter_pixels = float(augment.uniform(*MASS_DIAMETER_PIXELS))
-        self._add_mass(layers, center.clamp(20, 204), diameter_pixels, tissue, sequence, MASS_CONTRASTS[sequence])
+        center, contrasts = center.clamp(20, 204), MASS_CONTRASTS[sequence]
+        unlike_tissue = (_around(layers[0], center, diameter_pixels / 3) / max(tissue, 0.05) - 1).abs() > 0.35
+        if unlike_tissue.float().mean() > 0.35 and augment.chance(0.6):
+            contrasts = IN_VENTRICLE_CONTRAST
+        self._add_mass(layers, center, diameter_pixels, tissue, sequence, contrasts)
         return from_another_source(Example(layers, host.content), host)
 
     def _add_mass(
@@ -135,23 +137,8 @@ class PastedExamples:
         if tissue * contrast > BRIGHTEST_MASS:  # or it would be lost in the white of a brightly windowed picture
             layers[0] *= BRIGHTEST_MASS / (tissue * contrast)
             tissue = BRIGHTEST_MASS / contrast
-        cores = self.cores[sequence or "T2"]
-        if cores and augment.chance(0.55):
-            patch = self._core_patch(cores.draw(), diameter_pixels)
-        else:
-            donor = as_example(self.slice_cache, self.round_tumors.draw())
-            patch = pasting.donor_patch(donor.layers[:1], donor.layers[1:2])
-            if diameter_pixels > 8 and augment.chance(0.45):
-                patch = pasting.with_necrosis(patch, float(augment.uniform(*NECROSIS_CONTRASTS[sequence])) / contrast)
+        patch = self.masses.patch(sequence, diameter_pixels, contrast)
         pasting.paste_mass(layers, center, patch, diameter_pixels, max(tissue, 0.05), contrast, edema)
-
-    def _core_patch(self, index: int, diameter_pixels: float) -> Tensor:
-        """The smaller a lesion is made, the more of the donor's slices fall within one of the host's."""
-        reach = int(augment.uniform(0, 1) * min(3.0, 24 / diameter_pixels) + 0.5)
-        entry = self.slice_cache[index].entry
-        slab = [item for item in self.slice_cache[max(index - reach, 0) : index + reach + 1] if item.entry is entry]
-        cores = [torch.zeros_like(item.image) if item.core_mask is None else item.core_mask for item in slab]
-        return pasting.donor_patch(torch.stack([item.image for item in slab]) / 255, torch.stack(cores) / 255)
 
 
 def _with_tumor(image: Tensor, mask: Tensor, content: tuple[str, ...]) -> Example:
@@ -182,11 +169,3 @@ def _has_sites(item: Slice) -> bool:
 
 def _is_stroke(item: Slice) -> bool:
     return item.pool == Pool.LARGE_OTHER_LESION and item.entry.is_picture and not item.entry.has_skull
-
-
-def _is_donor(item: Slice) -> bool:
-    return item.mask is not None and item.entry.label != "pituitary" and int((item.mask > 127).sum()) > MIN_DONOR_PIXELS
-
-
-def _has_core(item: Slice) -> bool:
-    return item.core_mask is not None and int((item.core_mask > 127).sum()) > 2 * MIN_DONOR_PIXELS

@@ -60,6 +60,14 @@ def donor_patch(images: Tensor, outlines: Tensor) -> Tensor:
     return sample(layers, row + down, column + across)
 
 
+def resized(patch: Tensor, diameter_pixels: float, down: Tensor, across: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A ``donor_patch`` at that size, at these offsets from its center: its signal, filled fraction and mask."""
+    step, middle = PATCH_PIXELS / (PATCH_RADII * diameter_pixels), (PATCH_PIXELS - 1) / 2
+    smooth = gaussian_smooth(patch, float(uniform(0.3, 0.7)) * step)
+    signal, filled = sample(smooth, middle + down * step, middle + across * step)
+    return signal, filled, (filled / filled.max().clamp(min=0.1) * 2.5 - 0.4).clamp(0, 1)
+
+
 def paste_mass(
     layers: Tensor, center: Tensor, patch: Tensor, diameter_pixels: float, tissue: float, contrast: float, edema: float
 ) -> None:
@@ -80,13 +88,10 @@ def paste_mass(
         white_matter = torch.exp(-(((host / tissue - 1) / 0.3) ** 2))
         host = host * (1 + (edema - 1) * ((halo.clamp(max=3.3) - distance) * 2).clamp(0, 1) * white_matter)
 
-    patch_pixels_per_pixel = PATCH_PIXELS / (2 * PATCH_RADII * radius)
-    smooth = gaussian_smooth(patch, float(uniform(0.3, 0.7)) * patch_pixels_per_pixel)
-    middle = (PATCH_PIXELS - 1) / 2
-    signal, filled = sample(smooth, middle + down * patch_pixels_per_pixel, middle + across * patch_pixels_per_pixel)
+    signal, filled, mask = resized(patch, diameter_pixels, down, across)
     in_head = gaussian_smooth(host, 3.0) > 0.03
     image = torch.where(in_head, host * (1 - filled) + tissue * contrast * signal, host)
-    mask = (filled / filled.max().clamp(min=0.1) * 2.5 - 0.4).clamp(0, 1) * in_head
+    mask = mask * in_head
     layers[(slice(None), *box)] = torch.stack([image.clamp(0, 1), torch.maximum(tumors, mask), others * (1 - mask)])
 
 

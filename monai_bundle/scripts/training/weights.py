@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..labels import Classes, read_classes
-from ..networks.deployed import BrainTumorNet
+from ..networks.deployed import BrainTumorNet, add_missing_networks
 
 CLASS_LAYER = "classifier.head.2."
 
@@ -52,6 +52,7 @@ def _read(path: str) -> dict[str, Tensor]:
 def _with_classes(state: dict[str, Tensor], known: Classes, network: BrainTumorNet) -> dict[str, Tensor]:
     """Classes that the weights know keep their rows of the last layer, and new ones get random rows."""
     own = network.state_dict()
+    add_missing_networks(network, state)
     if state.keys() != own.keys():
         raise InputError("The initial weights are not those of a bundle for the node.")
     for key in (key for key in own if key.startswith(CLASS_LAYER)):
