@@ -64,7 +64,7 @@ def _port(settings: Settings, host: str, port: int) -> str:
 def _bundle(settings: Settings) -> str:
     with AnalysisProcess(settings) as process:
         process.start()
-        return f"{process.bundle.name} {process.bundle.version}: both networks run on {process.device}"
+        return f"{process.bundle.name} {process.bundle.version}: the networks run on {process.device}"
 
 
 def _console(settings: Settings) -> str:

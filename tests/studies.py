@@ -2,12 +2,14 @@
 
 import io
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
+from scipy import ndimage
 
 from monai_bundle.interface import derived_uid
 from monai_bundle.scripts.volumes.series import read_series
@@ -126,3 +128,29 @@ def write(images, folder):
 
 def report_text(dataset):
     return " ".join(str(element.value) for element in dataset.iterall() if element.keyword == "TextValue")
+
+
+def fruit_volume(kind, radius_mm):
+    """An orange with its segments, an onion with its layers or a cabbage with its folds, each within a rind."""
+    rng = np.random.default_rng(0)
+    z, y, x = np.ogrid[-1.2:1.2:40j, -1.2:1.2:160j, -1.2:1.2:160j]
+    radius = np.sqrt(1.1 * z * z + 0.85 * y * y + 1.15 * x * x)
+    folds = ndimage.gaussian_filter(rng.normal(size=radius.shape), (1, 4, 4))
+    flesh = {
+        "orange": 1 - 0.7 * (np.cos(10 * np.arctan2(y, x)) > 0.85) * (z < 9),
+        "onion": 0.7 + 0.3 * np.sin(30 * radius + folds / folds.std()),
+        "cabbage": 0.7 + 0.3 * np.tanh(2 * folds / folds.std()),
+    }[kind]
+    signal = np.select([radius < 0.15, radius < 0.86, radius < 0.94, radius < 1], [0.2, flesh, 0.15, 1.2])
+    pixel_mm = 2.4 * radius_mm / 160
+    return regular_volume(np.abs(800 * signal + rng.normal(0, 20, signal.shape)), (4 * pixel_mm, pixel_mm, pixel_mm))
+
+
+def with_ball(volume, center_mm, diameter_mm, signal):
+    """An axial volume with a ball of that signal, averaged over the thickness of each slice."""
+    x_mm, y_mm, z_mm = (axis.coordinates_mm - at for axis, at in zip(volume.axes, center_mm, strict=True))
+    half_mm = volume.axes[2].spacing_mm / 2
+    reach_mm = np.sqrt(np.maximum(diameter_mm**2 / 4 - x_mm**2 - y_mm[:, None] ** 2, 0))
+    z_mm = z_mm[:, None, None]
+    filled = (np.minimum(z_mm + half_mm, reach_mm) - np.maximum(z_mm - half_mm, -reach_mm)).clip(0) / (2 * half_mm)
+    return replace(volume, pixels=(volume.pixels * (1 - filled) + signal * filled).astype(np.float32))

@@ -19,7 +19,7 @@ calibration: {_target_: scripts.analysis.calibration.read_calibration, path: "@c
 bundle: {_target_: scripts.pipeline.provenance.describe_bundle, bundle_root: "@bundle_root"}
 assess: {_target_: scripts.analysis.analyzer.Analyzer, networks: "@networks", calibration: "@calibration"}
 analyzer: {_target_: scripts.pipeline.analyzer.StudyAnalyzer, assess: "@assess", bundle: "@bundle"}
-plain_analyzer: {_target_: scripts.pipeline.analyzer.PlainAnalyzer, analyzer: "@analyzer", try_networks: $@networks.try_both}
+plain_analyzer: {_target_: scripts.pipeline.analyzer.PlainAnalyzer, analyzer: "@analyzer", try_networks: $@networks.try_all}
 
 dataset: {_target_: scripts.inference.find_studies, dataset_dir: "@dataset_dir"}
 inferer: {_target_: scripts.inference.StudyInferer, analyzer: "@analyzer"}

@@ -55,7 +55,7 @@ class AnalysisProcess:
         self.folder = (settings.bundle or SHIPPED).resolve()
         self.bundle = describe_bundle(self.folder)
         self.device: str | None = None
-        """Its name, once both networks have run on it."""
+        """Its name, once the networks have run on it."""
         self._settings = settings
         self._pool: ProcessPoolExecutor | None = None
         self._pid = 0

@@ -17,7 +17,7 @@ MIN_FIELD_MM, MAX_FIELD_MM = 70.0, 550.0
 MAX_HEAD_MM = 320.0
 CLEAR_CONTRAST = 0.65
 SURELY = 0.85
-LEAST_MATCH = 0.26
+LEAST_MATCH = 0.25
 """With the average head. See the model card for what heads and other objects reach."""
 ALIGNABLE_SLAB_MM = 75.0
 SMALLEST_HEAD_MM = 100.0

@@ -1,9 +1,8 @@
 """From a volume to its assessment, with the networks."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cache
 
-import numpy as np
 from scipy.special import logit
 
 from ..anatomy.alignment import Alignment, align
@@ -16,10 +15,24 @@ from .calibration import Calibration
 from .midline import Midline
 from .networks import Classification, DetectorOutput, Networks
 from .regions import CELL_PIXELS, Region, find_regions
+from .small_lesions import find_small_lesions
 
 BRAIN_CENTER_DEPTH_MM = 75.0
 LARGE_LESION_MM2 = 300.0
 """The largest section from which a lesion that is no tumor is reported."""
+OUTLINE_PEAK_LOGIT = 1.0
+"""A small lesion's map is lowered to this peak for drawing, or a plain one would come out larger than a faint one."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    region: Region
+    logits: Floats
+    """The map from which it is outlined."""
+    score: float
+    kind: Kind | None
+    """None if it is dismissed."""
+    classification: Classification | None = None
 
 
 class Analyzer:
@@ -64,21 +77,37 @@ class Analyzer:
             found_from_mm=self.calibration.found_from_mm,
         )
 
-    def judge(self, output: DetectorOutput, region: Region) -> tuple[float, Kind | None, Classification | None]:
-        """A region's score, its kind unless it is dismissed, and the classifier's opinion if that was asked."""
+    def detections(self, output: DetectorOutput, sequence: str, alignment: Alignment | None) -> list[Detection]:
+        """The detector's regions, strongest first, and then the small enhancing lesions that lie apart from them."""
+        found = [self._judge(output, region) for region in find_regions(output.logits)]
+        if sequence != "T1c" or self.calibration.small_lesion_logit is None:
+            return found
+        logits = self.networks.detect_small(output)
+        for region in find_small_lesions(logits, output, alignment):
+            score = self.calibration.small_lesion_score(region.peak)
+            if score >= self.calibration.doubtful_threshold and not any(
+                one.kind == "suspected" and one.region.touches(region) for one in found
+            ):
+                kind: Kind = "suspected" if score >= self.calibration.suspected_threshold else "doubtful"
+                found.append(Detection(region, logits - region.peak + OUTLINE_PEAK_LOGIT, score, kind))
+        return found
+
+    def _judge(self, output: DetectorOutput, region: Region) -> Detection:
         limits = self.calibration
         score = limits.score(region.peak)
         if score < limits.doubtful_threshold:
-            return score, None, None
+            return Detection(region, output.logits, score, kind=None)
         classification = self.networks.classify(output, region)
         vetoed = classification.no_tumor >= limits.veto_threshold
-        if score < limits.suspected_threshold:
-            return score, None if vetoed else "doubtful", classification
-        # The classifier knows no metastasis, so it cannot clear a strong detection.
-        return score, "unlike_tumor" if vetoed else "suspected", classification
+        kind: Kind | None = None if vetoed else "doubtful"
+        if score >= limits.suspected_threshold:  # the classifier knows no metastasis, so it cannot clear such a one
+            kind = "unlike_tumor" if vetoed else "suspected"
+        return Detection(region, output.logits, score, kind, classification)
 
-    def reported_type(self, classification: Classification, sequence: str) -> str | None:
+    def reported_type(self, classification: Classification | None, sequence: str) -> str | None:
         """A type is given only on a sequence where that was validated, and only if it is likely right."""
+        if classification is None:
+            return None
         is_likely = classification.type_probability >= self.calibration.type_threshold
         return classification.tumor_type if is_likely and sequence in self.networks.classes.typed_sequences else None
 
@@ -86,32 +115,27 @@ class Analyzer:
         self, volume: Volume, output: DetectorOutput, sequence: str, alignment: Alignment
     ) -> tuple[float, tuple[Finding, ...]]:
         """The volume's score, and its findings."""
-        is_turned = alignment.match >= admission.LEAST_MATCH and not alignment.is_upright
+        is_aligned = alignment.match >= admission.LEAST_MATCH
+        has_sides = volume.has_orientation and (alignment.is_upright or not is_aligned)
         midline = cache(lambda: Midline(output.head))
 
-        def outline(region: Region, logits: Floats, kind: Kind, score: float, tumor_type: str | None) -> list[Finding]:
-            lesion = outlines.trace(region, logits, output.view, output.head)
-            if lesion is None:
-                return []
-            if is_turned or not volume.has_orientation:
-                return [build_finding(volume, lesion, kind, score, tumor_type, side=None, place_in_head_mm=None)]
-            points_mm = outlines.region_points(region, output.view)
-            side, place_mm = midline().side(points_mm), midline().place(points_mm)
-            return [build_finding(volume, lesion, kind, score, tumor_type, side, place_mm)]
-
-        scores, findings = [], []
-        suspected = np.zeros(output.logits.shape, bool)
-        for region in find_regions(output.logits):
-            score, kind, classification = self.judge(output, region)
-            scores.append(score)
-            if kind and classification:
-                findings += outline(region, output.logits, kind, score, self.reported_type(classification, sequence))
-                suspected |= region.cells & (kind != "doubtful")
+        found = self.detections(output, sequence, alignment if is_aligned else None)
+        score = max(one.score for one in found)
+        strong = [one.region for one in found if one.kind in ("suspected", "unlike_tumor")]
         for region in self._large_lesions(output):
-            if not (region.cells & suspected).any():
-                score = self.calibration.score(output.logits[region.cells].max())
-                findings += outline(region, output.abnormal_logits, "unlike_tumor", score, None)
-        return max(scores), tuple(findings)
+            if not any((region.cells & other.cells).any() for other in strong):
+                tumor_score = self.calibration.score(output.logits[region.cells].max())
+                found.append(Detection(region, output.abnormal_logits, tumor_score, "unlike_tumor"))
+
+        findings = []
+        for one in found:
+            if one.kind is None or not (lesion := outlines.trace(one.region, one.logits, output.view, output.head)):
+                continue
+            points_mm = outlines.region_points(one.region, output.view)
+            side, place_mm = (midline().side(points_mm), midline().place(points_mm)) if has_sides else (None, None)
+            tumor_type = self.reported_type(one.classification, sequence)
+            findings.append(build_finding(volume, lesion, one.kind, one.score, tumor_type, side, place_mm))
+        return score, tuple(findings)
 
     def _large_lesions(self, output: DetectorOutput) -> list[Region]:
         """Lesions of any kind. Small ones are left out, as most old brains have some."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ..errors import InputError
 
@@ -26,12 +26,19 @@ class Calibration:
     """The detector's probability of any lesion from which a large area that is no tumor is reported."""
     type_threshold: float = 0.9
     """The probability from which a type is given."""
+    small_lesion_logit: float | None = 3.5
+    """The logit from which a small enhancing lesion is suspected. None turns that network off."""
     found_from_mm: float | None = None
     """The diameter under which over a tenth of enhancing lesions were missed, if that was measured."""
 
     def score(self, evidence: float) -> float:
         """From a region's highest logit."""
         return float(expit(self.slope * evidence + self.intercept))
+
+    def small_lesion_score(self, peak: float) -> float:
+        """On the same scale: ``small_lesion_logit`` gives the ``suspected_threshold``."""
+        assert self.small_lesion_logit is not None
+        return float(expit(logit(self.suspected_threshold) + self.slope * (peak - self.small_lesion_logit)))
 
 
 def read_calibration(path: str) -> Calibration:

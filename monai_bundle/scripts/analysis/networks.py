@@ -1,4 +1,4 @@
-"""Both networks, applied to a volume."""
+"""The networks, applied to a volume."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from scipy.special import softmax
 from torch import Tensor
+from torch.nn import functional
 
 from ..errors import DeviceError
 from ..hardware import keep_freed_memory
 from ..labels import ABNORMAL_MAP, TUMOR_MAP, TUMOR_TYPES, TYPE_MAPS
 from ..networks.deployed import BrainTumorNet
+from ..networks.small_lesions import UNTRAINED_LOGIT
 from ..transforms.framing import VIEW_PIXELS, Head, View, Z, find_head, frame
 from ..transforms.inputs import CROP_PIXELS, ClassifierInput, DetectorInput
 from ..volumes.volume import Floats, UnusableImageError, Volume
@@ -22,6 +24,7 @@ MIN_RESLICED_SPAN_MM = 100.0
 CHUNK_SLICES = 16
 CLASSIFIED_SLICES = 3
 SECOND_LOOK_LOGIT = -3.0
+SMALL_SECOND_LOOK_LOGIT = 1.0
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,15 @@ class Networks:
         self.device, self.classes = device, network.classes
         self.detector = make_runner(network.detector, (2, VIEW_PIXELS, VIEW_PIXELS), device, runtime)
         self.classifier = make_runner(network.classifier, (3, CROP_PIXELS, CROP_PIXELS), device, runtime)
+        self.small_lesions = make_runner(network.small_lesions, (1, VIEW_PIXELS, VIEW_PIXELS), device, runtime)
         self.detector_input, self.classifier_input = DetectorInput(), ClassifierInput()
 
-    def try_both(self) -> str:
+    def try_all(self) -> str:
         """Run each network once, so that a device that cannot shows before any study. Returns the device's name."""
         outputs = [
             *self.detector(torch.zeros(1, 2, VIEW_PIXELS, VIEW_PIXELS)),
             *self.classifier(torch.zeros(1, 3, CROP_PIXELS, CROP_PIXELS)),
+            *self.small_lesions(torch.zeros(1, 1, VIEW_PIXELS, VIEW_PIXELS)),
         ]
         if not all(output.isfinite().all() for output in outputs):
             raise DeviceError(f"The networks give no valid number on {self.device}.")
@@ -88,6 +93,19 @@ class Networks:
         return DetectorOutput(
             head, view, slices, tumor, abnormal, fine_logits[:, TYPE_MAPS], content.softmax(1).numpy()
         )
+
+    def detect_small(self, output: DetectorOutput) -> Floats:
+        """The map of small enhancing lesions, on the grid of the detector's. It is not blended across slices."""
+
+        def fine_map(slices: Tensor) -> Tensor:
+            (logits,) = self.small_lesions(slices[:, None])
+            _check_finite(logits)
+            return fine_maps(functional.pad(logits, (0, 1, 0, 1), value=UNTRAINED_LOGIT))[:, 0]
+
+        logits = fine_map(output.slices)
+        if (unclear := logits.amax((1, 2)) > SMALL_SECOND_LOOK_LOGIT).any():
+            logits[unclear] = (logits[unclear] + fine_map(output.slices[unclear.to(self.device)].flip(-1)).flip(-1)) / 2
+        return logits.numpy()
 
     def classify(self, output: DetectorOutput, region: Region) -> Classification:
         """MPFAN's opinion of a region's largest sections, each also mirrored, with the detector's own as a prior."""

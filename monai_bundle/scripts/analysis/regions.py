@@ -29,6 +29,12 @@ class Region:
     peak: float
     """The highest logit of the map in it."""
 
+    def touches(self, small: "Region") -> bool:
+        """Whether it comes within a slice and two cells of another's bounding box."""
+        (box,) = ndimage.find_objects(small.cells.astype(np.uint8))
+        around = (slice(max(span.start - by, 0), span.stop + by) for span, by in zip(box, (1, 2, 2), strict=True))
+        return bool(self.cells[tuple(around)].any())
+
 
 def fine_maps(maps: Tensor) -> Tensor:
     """The detector's 29x29 maps on a grid of 4 pixels: cell i is centered on pixel 4i."""

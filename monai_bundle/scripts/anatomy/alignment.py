@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, optimize
 from scipy.spatial.transform import Rotation
 from scipy.stats import qmc
 from torch.nn import functional
@@ -20,7 +20,7 @@ from ..transforms.framing import COARSE_MM, Head, Z
 from ..volumes.volume import Floats
 from .template import Points, blur, local_contrast, read_template
 
-GOOD_MATCH = 0.45
+GOOD_MATCH = 0.42
 """A match from which no other pose is tried."""
 SEARCH_POINTS = 400
 LEAST_POINTS = 60
@@ -31,7 +31,7 @@ USUAL_SCALE = 0.9
 """The template is larger than most heads."""
 PRIOR_SPREAD_MM = np.repeat([30.0, 20.0, 5.0], 3)
 INDEPENDENT_POINTS = 250
-LONGEST_STEP_MM = 6.0
+LONGEST_STEP_MM, SETTLED_MM = 6.0, 0.5
 OVERSTEP = 1.8
 """Gauss-Newton steps fall short where the template explains only part of an image."""
 UPRIGHT_DEGREES = 60.0
@@ -45,15 +45,18 @@ class Search:
     lowest: tuple[float, ...]
     highest: tuple[float, ...]
     poses: int
-    refined: int
 
 
-NEAR = Search((-2, -6, -88, -22, -2, -5, 0.86, 0.86, 0.84), (2, 8, -58, 22, 2, 5, 0.95, 0.95, 0.95), 128, refined=2)
-WIDE = Search((-5, -12, -100, -35, -10, -20, 0.8, 0.8, 0.75), (5, 14, -45, 35, 10, 20, 1.02, 1.02, 1.05), 2048, 8)
-SLAB = Search((-3, -12, -60, -30, -5, -10, 0.85, 0.85, 0.85), (3, 16, 45, 30, 5, 10, 0.96, 0.96, 0.96), 1024, 4)
+NEAR = Search((-2, -6, -88, -22, -2, -5, 0.86, 0.86, 0.84), (2, 8, -58, 22, 2, 5, 0.95, 0.95, 0.95), poses=128)
+WIDE = Search((-5, -12, -100, -35, -10, -20, 0.8, 0.8, 0.75), (5, 14, -45, 35, 10, 20, 1.02, 1.02, 1.05), poses=2048)
+SLAB = Search((-3, -12, -60, -30, -5, -10, 0.85, 0.85, 0.85), (3, 16, 45, 30, 5, 10, 0.96, 0.96, 0.96), poses=1024)
 """For a series that ends below the top of the head."""
-HALF = Search((-40, -8, -90, -22, -4, -8, 0.86, 0.86, 0.84), (40, 10, -56, 22, 4, 8, 0.95, 0.95, 0.95), 1024, 3)
+HALF = Search((-40, -8, -90, -22, -4, -8, 0.86, 0.86, 0.84), (40, 10, -56, 22, 4, 8, 0.95, 0.95, 0.95), poses=1024)
 """For one that shows a single hemisphere."""
+TILTS_DEGREES = [
+    *((pitch, 0, 0) for pitch in (-40, 40)),
+    *((0, roll, yaw) for roll in (-18, 0, 18) for yaw in (-39, -26, -13, 0, 13, 26, 39) if roll or yaw),
+]
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ def align(head: Head) -> Alignment:
     sharp, blurred = Sampler(head, contrast), Sampler(head, blur(head, contrast, 4.0))
     for_search, for_refining, for_match = _template_points()
     for start in _starts(head, blurred, for_search):
-        pose = _refine(_refine(start, blurred, for_search, steps=7), sharp, for_refining, steps=4)
+        pose = _refine(_refine(start, blurred, for_search, steps=8), sharp, for_refining, steps=6)
         match = _match(pose, sharp, for_match)
         if match > best.match:
             best = Alignment(pose.matrix, pose.center_mm, match)
@@ -129,11 +132,19 @@ def _starts(head: Head, image: Sampler, points: Points) -> Iterator[Alignment]:
     is_tissue = head.mask & (head.coarse >= 0.5 * np.median(head.coarse[head.mask]))  # ghosts of motion are fainter
     indices = np.nonzero(is_tissue)
     tissue_mm = np.stack([grid_mm[index] for grid_mm, index in zip(head.coarse_mm, indices, strict=True)], axis=1)
-    for search in (NEAR, WIDE, SLAB, HALF):
-        yield from _best_poses(*_poses(search, tissue_mm, np.eye(3)), image, points, search.refined)
-    turned = [_poses(NEAR, tissue_mm, turn) for turn in Rotation.create_group("O").as_matrix() if turn.trace() < 2.5]
-    matrices, centers_mm = map(np.concatenate, zip(*turned, strict=True))
-    yield from _best_poses(matrices, centers_mm, image, points, WIDE.refined)
+    upright = np.eye(3)[None]
+    tilted = Rotation.from_euler("xyz", TILTS_DEGREES, degrees=True).as_matrix()
+    turned = [turn for turn in Rotation.create_group("O").as_matrix() if turn.trace() < 2.5]
+    for search, turns, refined in (
+        (NEAR, upright, 2),
+        (WIDE, upright, 6),
+        (NEAR, tilted, 4),
+        (SLAB, upright, 4),
+        (HALF, upright, 3),
+        (NEAR, turned, 6),
+    ):
+        matrices, centers_mm = zip(*(_poses(search, tissue_mm, turn) for turn in turns), strict=True)
+        yield from _best_poses(np.concatenate(matrices), np.concatenate(centers_mm), image, points, refined)
 
 
 def _poses(search: Search, tissue_mm: Floats, turn: Floats) -> tuple[Floats, Floats]:
@@ -192,16 +203,20 @@ def _refine(pose: Alignment, image: Sampler, points: Points, steps: int) -> Alig
         shift_mm, turn_mm, stretch_mm = step_mm.reshape(3, 3)
         rotation = pose.matrix / scales @ Rotation.from_rotvec(turn_mm / RADIUS_MM).as_matrix()
         pose = Alignment(rotation * scales * np.exp(stretch_mm / RADIUS_MM), pose.in_head(shift_mm))
+        if np.abs(step_mm).max() < SETTLED_MM:
+            break
     return pose
 
 
 def _match(pose: Alignment, image: Sampler, points: Points) -> float:
-    """Chance correlation grows as the points get fewer, which the last factor offsets."""
+    """No appearance may count negatively here, as their differences can mimic much."""
     (values,), inside = image.at(pose.in_head(points.positions_mm))
-    if inside.sum() < LEAST_POINTS:
+    values, appearances = values[inside], points.values[inside]
+    if len(values) < LEAST_POINTS or not values.std():
         return 0.0
-    explained = 1 - _unexplained(values[inside], points.values[inside]).var() / (values[inside].var() + 1e-9)
-    return float(np.sqrt(max(explained, 0) * min(1, inside.mean() / 0.7))) if values[inside].std() else 0.0
+    _, residual = optimize.nnls(appearances - appearances.mean(0), values - values.mean())
+    explained = max(0, 1 - residual**2 / len(values) / values.var())
+    return float(np.sqrt(explained * min(1, inside.mean() / 0.7)))  # chance counts for more among fewer points
 
 
 def _unexplained(values: Floats, appearances: Floats) -> Floats:

@@ -9,33 +9,40 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logit
+from scipy import ndimage
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
+from ..analysis.admission import LEAST_MATCH
 from ..analysis.analyzer import Analyzer
 from ..analysis.calibration import Calibration
 from ..analysis.networks import Networks
+from ..analysis.small_lesions import LEAST_LOGIT, find_small_lesions
+from ..anatomy.alignment import align
 from ..datasets.entry import Entry
 from ..errors import InputError
 from ..labels import NO_TUMOR
-from .measure import Measures, measure
-from .placement import DIAMETERS_MM, measure_placements
+from ..networks.small_lesions import UNTRAINED_LOGIT
+from .measure import Measures, measure, truth_cells
+from .placement import DIAMETERS_MM, Placement, measure_placements
 
 MAX_CLEARED_TUMORS = 0.05
 MARGIN = 0.01
 TOP_SCORE = 0.98
 RELIABLY_FOUND = 0.9
+LEAST_ENHANCED_SERIES = 8
+NEAR_TUMOR_CELLS = (5, 11, 11)
 logger = logging.getLogger(__name__)
 
 
 def uncalibrated() -> Calibration:
     """Scores are the detector's own probabilities, and nothing is named."""
-    return Calibration(slope=1, intercept=0, suspected_threshold=2, doubtful_threshold=2, abnormal_threshold=1)
+    return Calibration(
+        slope=1, intercept=0, suspected_threshold=2, doubtful_threshold=2, abnormal_threshold=1, small_lesion_logit=None
+    )
 
 
-def calibrate(
-    measures: Measures, path: str, cleared_fraction: float = 0.95, unsuspected_fraction: float = 0.98
-) -> Calibration:
+def calibrate(measures: Measures, cleared_fraction: float = 0.95, unsuspected_fraction: float = 0.98) -> Calibration:
     """``measures`` come from an ``uncalibrated`` analyzer.
 
     The negatives are tumor-free series, their perturbed copies, and the lesion-free parts of tumor series, which are
@@ -65,7 +72,7 @@ def calibrate(
     # The fit's own slope would give nearly every tumor the same score, by which studies could not be ranked.
     even_odds = -fit.intercept_.item() / fit.coef_.item()
     slope = min(fit.coef_.item(), logit(TOP_SCORE) / max(evidence.max() - even_odds, 1))
-    scaled = replace(uncalibrated(), slope=round(float(slope), 3), intercept=round(float(-slope * even_odds), 3))
+    slope, intercept = round(float(slope), 3), round(float(-slope * even_odds), 3)
     doubtful, suspected = np.quantile(
         evidence[~is_tumor], [cleared_fraction, unsuspected_fraction], weights=weights[~is_tumor], method="inverted_cdf"
     )
@@ -74,13 +81,10 @@ def calibrate(
     # However weak the detector, it must not clear the tumors that it was shown.
     studies = [s.conclusion.score for s in measures.studies if s.entry.has_tumor and s.conclusion.score is not None]
     doubtful = min(doubtful, _evidence(np.quantile(studies or tumors, MAX_CLEARED_TUMORS, method="lower")) - MARGIN)
-    result = Calibration(
-        scaled.slope,
-        scaled.intercept,
-        suspected_threshold=round(scaled.score(suspected), 4),
-        doubtful_threshold=round(scaled.score(doubtful), 4),
+    suspected_threshold, doubtful_threshold = (
+        expit(slope * np.array([suspected, doubtful]) + intercept).round(4).tolist()
     )
-    return _write(result, path)
+    return Calibration(slope, intercept, suspected_threshold, doubtful_threshold)
 
 
 def calibrate_bundle(
@@ -89,27 +93,45 @@ def calibrate_bundle(
     path: str,
     cleared_fraction: float = 0.95,
     unsuspected_fraction: float = 0.98,
+    small_lesion_fraction: float = 0.9,
 ) -> Calibration:
-    """Fit the thresholds to the series among ``entries``, and then measure from which size lesions are found."""
+    """Fit the thresholds to the series among ``entries``, measure from which size lesions are found, and write both.
+
+    ``small_lesion_fraction`` of the post-contrast series are left with no suspected small lesion but their known ones.
+    """
     series = [entry for entry in entries if not entry.is_picture]
-    fitted = calibrate(
-        measure(Analyzer(networks, uncalibrated()), series), path, cleared_fraction, unsuspected_fraction
-    )
-    placements = measure_placements(Analyzer(networks, fitted), series)
+    fitted = calibrate(measure(Analyzer(networks, uncalibrated()), series), cleared_fraction, unsuspected_fraction)
+    enhanced = [entry for entry in series if entry.sequence == "T1c" and (entry.label == NO_TUMOR or entry.mask)]
+    if len(enhanced) >= LEAST_ENHANCED_SERIES:
+        peaks = [highest_false_peak(networks, entry) for entry in enhanced]
+        small_lesion_logit = np.quantile(peaks, small_lesion_fraction, method="inverted_cdf") + MARGIN
+        fitted = replace(fitted, small_lesion_logit=round(float(small_lesion_logit), 2))
+    fitted = replace(fitted, found_from_mm=_found_from_mm(measure_placements(Analyzer(networks, fitted), series)))
+    Path(path).write_text(json.dumps(asdict(fitted), indent=2) + "\n")
+    logger.info("Wrote %s: %s", path, fitted)
+    return fitted
+
+
+def highest_false_peak(networks: Networks, entry: Entry) -> float:
+    """Of the map of small lesions, within the skull and away from the entry's own tumor."""
+    volume, mask = entry.read()
+    output = networks.detect(volume)
+    alignment = align(output.head)
+    near_tumor = ndimage.maximum_filter(truth_cells(output, mask), NEAR_TUMOR_CELLS)
+    logits = np.where(near_tumor, UNTRAINED_LOGIT, networks.detect_small(output))
+    regions = find_small_lesions(logits, output, alignment if alignment.match >= LEAST_MATCH else None)
+    return max((region.peak for region in regions), default=LEAST_LOGIT)
+
+
+def _found_from_mm(placements: Sequence[Placement]) -> float | None:
     if not placements:
-        return fitted
+        return None
     found_from_mm = max(DIAMETERS_MM)
     for diameter_mm in sorted(DIAMETERS_MM, reverse=True):
         if np.mean([one.is_found for one in placements if one.diameter_mm == diameter_mm]) < RELIABLY_FOUND:
             break
         found_from_mm = diameter_mm
-    return _write(replace(fitted, found_from_mm=found_from_mm), path)
-
-
-def _write(calibration: Calibration, path: str) -> Calibration:
-    Path(path).write_text(json.dumps(asdict(calibration), indent=2) + "\n")
-    logger.info("Wrote %s: %s", path, calibration)
-    return calibration
+    return found_from_mm
 
 
 def _evidence(scores: ArrayLike) -> Any:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from ..analysis.admission import content_fractions, sequence_of
 from ..analysis.analyzer import Analyzer
 from ..analysis.networks import DetectorOutput
-from ..analysis.regions import find_regions, to_cells
+from ..analysis.regions import to_cells
 from ..datasets.entry import Entry, blaming
 from ..datasets.masks import Mask
 from ..pipeline.series import assess_volume
@@ -118,7 +118,7 @@ def _measure_series(analyzer: Analyzer, entry: Entry, perturb: bool) -> SeriesMe
         output = analyzer.networks.detect(volume)
     except UnusableImageError:
         return SeriesMeasure(entry, assessment)
-    truth = _truth_cells(output, mask)
+    truth = truth_cells(output, mask)
     changed = {name: change(volume) for name, change in PERTURBATIONS.items() if perturb}
     return SeriesMeasure(
         entry=entry,
@@ -138,27 +138,24 @@ def _measure_picture(analyzer: Analyzer, entry: Entry) -> PictureMeasure:
     volume, mask = entry.read()
     with blaming(entry.image):
         output = analyzer.networks.detect(volume)
-    truth, other_mask = _truth_cells(output, mask), entry.read_other_mask(volume)
-    regions = find_regions(output.logits)
-    on_lesion = [region for region in regions if (region.cells & truth).any()] if entry.mask else regions
-    score, kind, classification = analyzer.judge(output, (on_lesion or regions)[0])
-    classification = classification or analyzer.networks.classify(output, (on_lesion or regions)[0])
+    truth, other_mask = truth_cells(output, mask), entry.read_other_mask(volume)
+    sequence = sequence_of(content_fractions(output.content))
+    found = analyzer.detections(output, sequence, alignment=None)
+    on_lesion = [one for one in found if (one.region.cells & truth).any()] if entry.mask else found
+    best = max(on_lesion or found, key=lambda one: (one.kind == "suspected", one.score))
+    classification = best.classification or analyzer.networks.classify(output, best.region)
     return PictureMeasure(
         entry=entry,
-        score=score if on_lesion else 0.0,
-        detected=bool(on_lesion) and kind == "suspected",
+        score=best.score if on_lesion else 0.0,
+        detected=bool(on_lesion) and best.kind == "suspected",
         tumor_type=classification.tumor_type,
-        is_typed=bool(analyzer.reported_type(classification, entry.sequence or _sequence(output))),
+        is_typed=bool(analyzer.reported_type(best.classification, entry.sequence or sequence)),
         thumbnail=_thumbnail(output, truth),
         other_lesion_pixels=0 if other_mask is None else int(other_mask.sum()),
     )
 
 
-def _sequence(output: DetectorOutput) -> str:
-    return sequence_of(content_fractions(output.content))
-
-
-def _truth_cells(output: DetectorOutput, mask: Mask | None) -> Mask:
+def truth_cells(output: DetectorOutput, mask: Mask | None) -> Mask:
     if mask is None:
         return np.zeros(output.logits.shape, bool)
     outline = torch.as_tensor(mask, dtype=torch.float32, device=output.slices.device)

@@ -1,4 +1,4 @@
-"""The blocks that both networks are built from."""
+"""The blocks that the networks are built from."""
 
 import torch
 from torch import Tensor, nn

@@ -13,7 +13,15 @@ from monai_bundle.scripts.pipeline.series import assess_volume
 from monai_bundle.scripts.pipeline.verdict import conclude
 from monai_bundle.scripts.volumes.files import read_image_file
 from monai_bundle.scripts.volumes.volume import regular_volume
-from tests.studies import LESION_CENTER_MM, healthy_volume, phantom_volume, some_slices, tumor_volume
+from tests.studies import (
+    LESION_CENTER_MM,
+    fruit_volume,
+    healthy_volume,
+    phantom_volume,
+    some_slices,
+    tumor_volume,
+    with_ball,
+)
 
 
 def verdict(analyzer, *volumes):
@@ -168,6 +176,33 @@ def test_only_the_pixels_admit_a_series(analyzer):
         assert verdict(analyzer, volume).verdict == "not_analyzed", name
 
 
+@pytest.mark.parametrize(("kind", "radius_mm"), [("orange", 40), ("orange", 80), ("onion", 28), ("cabbage", 85)])
+def test_a_fruit_is_not_analyzed_even_if_the_detector_takes_it_for_a_brain(analyzer, monkeypatch, kind, radius_mm):
+    monkeypatch.setattr("monai_bundle.scripts.analysis.admission.refuse_content", lambda *_: None)
+    monkeypatch.setattr("monai_bundle.scripts.analysis.admission.check_size", lambda *_: None)
+    result = verdict(analyzer, fruit_volume(kind, radius_mm))
+    assert result.verdict == "not_analyzed" and "anatomy of a head" in result.reason
+
+
+def beside_the_tumor(center_mm, diameter_mm):
+    volume = tumor_volume()
+    tissue = np.median(volume.pixels[12, 100:156, 80:120])
+    return with_ball(volume, center_mm, diameter_mm, 1.8 * tissue)
+
+
+@pytest.mark.parametrize("center_mm", [(-28, -20, 32), (-25, 55, 20), (-22, 52, -35)])
+def test_a_metastasis_of_10_mm_is_a_finding_of_its_own_and_withholds_the_type(analyzer, center_mm):
+    result = verdict(analyzer, beside_the_tumor(center_mm, 10))
+    assert ([finding.side for finding in result.findings], result.tumor_type) == (["left", "right"], None)
+    assert np.linalg.norm(np.subtract(result.findings[1].center_mm, center_mm)) < 7
+    assert 7 < result.findings[1].size_mm < 17
+
+
+def test_a_marker_on_the_scalp_is_no_finding(analyzer):
+    result = verdict(analyzer, beside_the_tumor((-78, 10, 25), 10))
+    assert (len(result.findings), result.other_areas) == (1, ())
+
+
 def test_nan_from_the_model_is_not_analyzed(analyzer, monkeypatch):
     detector = analyzer.networks.detector
     monkeypatch.setattr(analyzer.networks, "detector", lambda images: [part * torch.nan for part in detector(images)])
@@ -177,6 +212,7 @@ def test_nan_from_the_model_is_not_analyzed(analyzer, monkeypatch):
 
 def test_a_veto_gives_indeterminate_and_never_a_negative(analyzer, monkeypatch):
     monkeypatch.setattr(analyzer.networks, "classifier", lambda crops: [torch.tensor([[0.0, 0, 0, 20]] * len(crops))])
+    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, small_lesion_logit=None))
     assert verdict(analyzer, tumor_volume()).verdict == "indeterminate"
 
 
@@ -208,6 +244,7 @@ def test_a_large_lesion_that_is_no_tumor_gives_indeterminate_with_its_place(anal
         return maps, content
 
     monkeypatch.setattr(analyzer.networks, "detector", seeing_no_tumor)
+    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, small_lesion_logit=None))
     result = verdict(analyzer, tumor_volume())
     assert (result.verdict, result.findings) == ("indeterminate", ())
     assert [(area.kind, area.side) for area in result.other_areas] == [("unlike_tumor", "left")]

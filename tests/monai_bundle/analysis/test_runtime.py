@@ -46,7 +46,8 @@ def test_fast_paths_agree_with_plain_fp32(make_analyzer, references, runtime, de
 
 @needs_gpu
 @pytest.mark.parametrize(
-    "overlays", [(), ("train_classifier",), ("papers/pictures", "papers/mpfan", "papers/tuned_mpfan")]
+    "overlays",
+    [(), ("train_classifier",), ("train_small_lesions",), ("papers/pictures", "papers/mpfan", "papers/tuned_mpfan")],
 )
 def test_training_runs_on_cuda(tmp_path, overlays):
     data = write_dataset(tmp_path / "data", splits=["train", "val", "test"])

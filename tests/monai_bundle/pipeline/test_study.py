@@ -191,8 +191,8 @@ def test_air_that_is_not_the_darkest_value_changes_no_verdict(analyze, backgroun
     assert analyze(images).verdict == verdict
 
 
-@pytest.mark.parametrize("turns", [1, 3])
-def test_a_head_a_quarter_turn_from_its_axes_gets_no_side(analyze, turns):
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_head_a_quarter_or_half_turn_from_its_axes_gets_no_side(analyze, turns):
     result = analyze(series(replace(tumor_volume(), pixels=np.rot90(tumor_volume().pixels, turns, (1, 2)))))
     assert result.verdict != NEGATIVE and {one.side for one in result.findings + result.other_areas} == {None}
 

@@ -106,6 +106,15 @@ def test_the_samples_train_with_one_command(tmp_path):
     assert "is in runs/sample, and is ready" in result.stderr
 
 
+def test_the_stage_for_small_lesions_changes_that_network_alone(tmp_path):
+    options = ("--dataset_dir", studies.SAMPLES, *BRIEF, "--val_splits", "[]")
+    bundle_cli("run", *configs("train", "train_small_lesions"), *options)
+    trained = tmp_path / "runs/small_lesions"
+    assert changed_parts(SHIPPED, trained) == {"small_lesions"}
+    for name in ("calibration.json", "template.npz"):
+        assert (trained / "models" / name).read_bytes() == (SHIPPED / "models" / name).read_bytes()
+
+
 def test_a_killed_training_ends_as_an_unbroken_one_does(tmp_path):
     data = write_dataset(tmp_path / "data", suffixes=["png"])
     options = ("run", *configs("train"), *data, *BRIEF, "--epochs", 4, "--learning_rate", 1e-3, "--output_dir")
@@ -147,14 +156,14 @@ def test_known_classes_keep_their_weights_in_a_new_list():
 @pytest.mark.parametrize(
     ("tumors", "healthy"), [([0.9, 0.99], [0.001, 0.002]), ([0.3, 0.5, 0.9, 0.95], [0.1, 0.2, 0.4, 0.8])]
 )
-def test_a_calibration_clears_no_tumor_that_it_was_shown(tmp_path, tumors, healthy):
+def test_a_calibration_clears_no_tumor_that_it_was_shown(tumors, healthy):
     entry = Entry(Path("a.nii"), "tumor", "val", "", "")
     measured = [
         StudyMeasure((SeriesMeasure(replace(entry, label=label), Assessment(used=True, score=score)),))
         for label, scores in (("tumor", tumors), ("no_tumor", healthy))
         for score in scores
     ]
-    fit = calibrate(Measures(measured, []), tmp_path / "calibration.json")
+    fit = calibrate(Measures(measured, []))
     assert fit.abnormal_threshold < 1  # other areas are off only while calibration measures
     cleared = [
         score for score in tumors + healthy if fit.score(torch.tensor(score).logit().item()) < fit.doubtful_threshold

@@ -92,7 +92,7 @@ def test_init_and_check_say_what_to_fix(tmp_path, pacs, monkeypatch):
     assert run_cli("user", "admin", input="a long enough password\n" * 2, start_new_session=True).returncode == 0
     result = run_cli("check", "--port", free_port(), "--send-to", pacs.address)
     assert (result.returncode, result.stdout.count("ok  ")) == (0, 7)
-    assert "both networks run on c" in result.stdout
+    assert "the networks run on c" in result.stdout
 
 
 def under_memory_cap():
