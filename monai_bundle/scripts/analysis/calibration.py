@@ -26,7 +26,7 @@ class Calibration:
     """The detector's probability of any lesion from which a large area that is no tumor is reported."""
     type_threshold: float = 0.9
     """The probability from which a type is given."""
-    small_lesion_logit: float | None = 3.5
+    small_lesion_logit: float | None = 3.0
     """The logit from which a small enhancing lesion is suspected. None turns that network off."""
     found_from_mm: float | None = None
     """The diameter under which over a tenth of enhancing lesions were missed, if that was measured."""

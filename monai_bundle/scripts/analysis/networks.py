@@ -25,6 +25,8 @@ CHUNK_SLICES = 16
 CLASSIFIED_SLICES = 3
 SECOND_LOOK_LOGIT = -3.0
 SMALL_SECOND_LOOK_LOGIT = 1.0
+TISSUE_SIGNAL, LEAST_SECTION_FRACTION = 0.06, 0.13
+"""A section that fills less of the view only grazes the head, and is itself a small bright spot."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,10 @@ class Networks:
             _check_finite(logits)
             return fine_maps(functional.pad(logits, (0, 1, 0, 1), value=UNTRAINED_LOGIT))[:, 0]
 
-        logits = fine_map(output.slices)
+        logits = torch.full(output.logits.shape, UNTRAINED_LOGIT)
+        has_brain = (output.slices[:, ::4, ::4] > TISSUE_SIGNAL).float().mean((1, 2)) > LEAST_SECTION_FRACTION
+        if has_brain.any():
+            logits[has_brain.cpu()] = fine_map(output.slices[has_brain])
         if (unclear := logits.amax((1, 2)) > SMALL_SECOND_LOOK_LOGIT).any():
             logits[unclear] = (logits[unclear] + fine_map(output.slices[unclear.to(self.device)].flip(-1)).flip(-1)) / 2
         return logits.numpy()
