@@ -12,7 +12,6 @@ device_name: auto
 runtime: auto
 cleared_share: 0.95
 unsuspected_share: 0.98
-small_lesion_fraction: 0.9
 
 entries:
   _target_: scripts.datasets.manifest.read_manifests
@@ -47,7 +46,6 @@ calibration_fit:
   _target_: scripts.evaluation.calibrate.calibrate_bundle
   cleared_fraction: "@cleared_share"
   unsuspected_fraction: "@unsuspected_share"
-  small_lesion_fraction: "@small_lesion_fraction"
   path: "@calibration_file"
   networks: "@networks"
   entries: {_target_: scripts.datasets.entry.of_splits, entries: "@entries", splits: val}

@@ -27,7 +27,7 @@ weight_decay: 0.05
 val_interval: 4
 mining: 6
 shares:
-  lesion: 15
+  lesion: 22
   beside_lesion: 7
   enhanced_clear: 7
   vertex_and_base: 5
@@ -40,10 +40,10 @@ shares:
   small_other_lesion: 4
   healthy: 8
   not_brain: 2.5
-  pasted: 4
-  pasted_other: 4
+  pasted: 7
+  pasted_other: 2
   pasted_into_old: 2.5
-  small_enhancing: 18
+  small_enhancing: 10
   mass: 10
   phantom: 0.8
   echo_planar: 0.7

@@ -18,10 +18,9 @@ from .regions import CELL_PIXELS, Region, find_regions
 from .small_lesions import find_small_lesions
 
 BRAIN_CENTER_DEPTH_MM = 75.0
+BRIDGE_LOGITS = 1.0
 LARGE_LESION_MM2 = 300.0
 """The largest section from which a lesion that is no tumor is reported."""
-OUTLINE_PEAK_LOGIT = 1.0
-"""A small lesion's map is lowered to this peak for drawing, or a plain one would come out larger than a faint one."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Analyzer:
 
     def detections(self, output: DetectorOutput, sequence: str, alignment: Alignment | None) -> list[Detection]:
         """The detector's regions, strongest first, and then the small enhancing lesions that lie apart from them."""
-        found = [self._judge(output, region) for region in find_regions(output.logits)]
+        found = [self._judge(output, region) for region in find_regions(output.logits, BRIDGE_LOGITS)]
         if sequence != "T1c" or self.calibration.small_lesion_logit is None:
             return found
         logits = self.networks.detect_small(output)
@@ -89,7 +88,7 @@ class Analyzer:
                 one.kind == "suspected" and one.region.touches(region) for one in found
             ):
                 kind: Kind = "suspected" if score >= self.calibration.suspected_threshold else "doubtful"
-                found.append(Detection(region, logits - region.peak + OUTLINE_PEAK_LOGIT, score, kind))
+                found.append(Detection(region, logits, score, kind))
         return found
 
     def _judge(self, output: DetectorOutput, region: Region) -> Detection:
@@ -98,7 +97,7 @@ class Analyzer:
         if score < limits.doubtful_threshold:
             return Detection(region, output.logits, score, kind=None)
         classification = self.networks.classify(output, region)
-        vetoed = classification.no_tumor >= limits.veto_threshold
+        vetoed = classification.no_tumor >= limits.veto_threshold and score < limits.sure_threshold
         kind: Kind | None = None if vetoed else "doubtful"
         if score >= limits.suspected_threshold:  # the classifier knows no metastasis, so it cannot clear such a one
             kind = "unlike_tumor" if vetoed else "suspected"

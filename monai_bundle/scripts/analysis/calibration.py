@@ -19,14 +19,16 @@ class Calibration:
     """Scores between the two thresholds give "indeterminate"."""
     veto_threshold: float = 0.9
     """The classifier's probability of "no tumor" at which it overrules a detection."""
+    sure_threshold: float = 0.85
+    """The score from which it is not asked: a tumor of a kind that it does not know can be "no tumor" to it."""
     brain_threshold: float = 0.6
     """The probability of a structural brain that is needed for a volume to be used."""
 
     abnormal_threshold: float = 0.9
     """The detector's probability of any lesion from which a large area that is no tumor is reported."""
-    type_threshold: float = 0.9
+    type_threshold: float = 0.99
     """The probability from which a type is given."""
-    small_lesion_logit: float | None = 3.0
+    small_lesion_logit: float | None = 4.5
     """The logit from which a small enhancing lesion is suspected. None turns that network off."""
     found_from_mm: float | None = None
     """The diameter under which over a tenth of enhancing lesions were missed, if that was measured."""

@@ -58,19 +58,27 @@ def blend_slices(logits: Floats, depths_mm: Floats) -> Floats:
     """Average each map with its neighbors by distance: a tumor continues on the next slice, and noise does not.
 
     Clear neighbors can take only so much away, so that a plain lesion on a single thick slice is still found.
+    Neighbors that are missing count as clear, or the end slices would raise more false alarms than the others.
     """
     weights = np.exp(-0.5 * ((depths_mm[:, None] - depths_mm) / ACROSS_SLICES_MM) ** 2).astype(np.float32)
-    blended = np.tensordot(weights / weights.sum(1, keepdims=True), np.maximum(logits, NEIGHBOR_FLOOR_LOGIT), axes=1)
+    above_floor = np.maximum(logits - NEIGHBOR_FLOOR_LOGIT, 0)
+    blended = NEIGHBOR_FLOOR_LOGIT + np.tensordot(weights / weights.sum(1).max(), above_floor, axes=1)
     return np.maximum(blended, logits - MAX_BLEND_LOSS_LOGIT)
 
 
-def find_regions(logits: Floats) -> list[Region]:
-    """The strongest connected regions, strongest first. There is always one, however weak, to give a score."""
-    labels, count = ndimage.label(logits >= min(SEED_LOGIT, logits.max() - 1), np.ones((3, 3, 3)))
+def find_regions(logits: Floats, bridge: float = 0.0, seed_logit: float = SEED_LOGIT) -> list[Region]:
+    """The strongest regions, strongest first. There is always one, however weak, to give a score.
+
+    Pieces that are joined at a level ``bridge`` logits lower are one region, as the parts of a tumor in its edema are.
+    """
+    level = min(seed_logit, logits.max() - 1)
+    labels, count = ndimage.label(logits >= level - bridge, np.ones((3, 3, 3)))
+    inside = logits >= level
+    labels *= inside
     peaks = np.full(count + 1, -np.inf)
-    inside = labels > 0
     np.maximum.at(peaks, labels[inside], logits[inside])
-    return [Region(labels == label, float(peaks[label])) for label in np.argsort(-peaks)[: min(count, MAX_REGIONS)]]
+    strongest = np.argsort(-peaks)[: min(np.isfinite(peaks).sum(), MAX_REGIONS)]
+    return [Region(labels == label, float(peaks[label])) for label in strongest]
 
 
 def best_sections(region: Region, logits: Floats, count: int) -> tuple[list[int], Tensor]:

@@ -93,18 +93,17 @@ def calibrate_bundle(
     path: str,
     cleared_fraction: float = 0.95,
     unsuspected_fraction: float = 0.98,
-    small_lesion_fraction: float = 0.9,
 ) -> Calibration:
     """Fit the thresholds to the series among ``entries``, measure from which size lesions are found, and write both.
 
-    ``small_lesion_fraction`` of the post-contrast series are left with no suspected small lesion but their known ones.
+    ``unsuspected_fraction`` of the post-contrast series are left with no suspected small lesion but their known ones.
     """
     series = [entry for entry in entries if not entry.is_picture]
     fitted = calibrate(measure(Analyzer(networks, uncalibrated()), series), cleared_fraction, unsuspected_fraction)
     enhanced = [entry for entry in series if entry.sequence == "T1c" and (entry.label == NO_TUMOR or entry.mask)]
     if len(enhanced) >= LEAST_ENHANCED_SERIES:
         peaks = [highest_false_peak(networks, entry) for entry in enhanced]
-        small_lesion_logit = np.quantile(peaks, small_lesion_fraction, method="inverted_cdf") + MARGIN
+        small_lesion_logit = np.quantile(peaks, unsuspected_fraction, method="inverted_cdf") + MARGIN
         fitted = replace(fitted, small_lesion_logit=round(float(small_lesion_logit), 2))
     fitted = replace(fitted, found_from_mm=_found_from_mm(measure_placements(Analyzer(networks, fitted), series)))
     Path(path).write_text(json.dumps(asdict(fitted), indent=2) + "\n")
@@ -113,7 +112,7 @@ def calibrate_bundle(
 
 
 def highest_false_peak(networks: Networks, entry: Entry) -> float:
-    """Of the map of small lesions, within the skull and away from the entry's own tumor."""
+    """Of the map of small lesions, within the brain and away from the entry's own tumor."""
     volume, mask = entry.read()
     output = networks.detect(volume)
     alignment = align(output.head)

@@ -43,7 +43,7 @@ class PastedExamples:
         self.strokes = of_sequences(_is_stroke, "FLAIR")
 
         self.hosts = sampler(lambda item: _is_host(item) and bool(self.donors.get(item.entry.sequence or "")))
-        self.infarct_hosts = sampler(lambda item: _is_infarct_host(item) and item.entry.sequence in DONOR_SEQUENCES)
+        self.infarct_hosts = of_sequences(_is_infarct_host, "T2", "FLAIR")
         self.old_hosts = of_sequences(lambda item: item.pool == Pool.STRIPPED_PICTURE_CLEAR, "FLAIR")
         self.mass_hosts = sampler(lambda item: _has_sites(item) and item.mask is None and item.entry.has_skull)
         self.t1_hosts = of_sequences(_has_sites, "T1", "T1c")

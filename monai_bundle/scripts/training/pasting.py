@@ -15,7 +15,7 @@ from .drawing import COLUMNS, ROWS, Ellipse, point_in, radius_in, sample
 PATCH_PIXELS = 64
 PATCH_RADII = 2.0
 """A donor's patch reaches this many of the lesion's radii from its center."""
-OLD_INFARCT_SIGNAL = {"T1": (0.2, 0.45), "T1c": (0.25, 0.5), "T2": (2.0, 2.8), "FLAIR": (0.1, 0.4)}
+OLD_INFARCT_SIGNAL = {"T2": (2.0, 2.8), "FLAIR": (0.1, 0.4)}
 """That of fluid, relative to the brain's."""
 
 
@@ -108,7 +108,8 @@ def paste_infarct(
 ) -> tuple[Tensor, Tensor]:
     """Copy a stroke on FLAIR to the same territory of the host, with no mass effect. Returns the image and its mask.
 
-    On T1 it is old, and has turned to fluid. On T2 and FLAIR it is old or fresh.
+    It is fresh, or old and turned to fluid. The host is T2 or FLAIR: on T1 it would look like a glioma that does not
+    enhance, and teach the detector to miss those.
     """
     row, column, row_radius, column_radius = cerebrum
     signal, mask = sample(
@@ -120,7 +121,7 @@ def paste_infarct(
     mask = mask * ((1.06 - distance) * 15).clamp(0, 1)
     tissue = host[distance < 0.9].median()
     relative = signal / signal[distance < 0.9].quantile(0.4).clamp(min=0.05)
-    if sequence in ("T2", "FLAIR") and chance(0.65):
+    if chance(0.65):
         swollen = torch.maximum(host, tissue * relative ** uniform(1.0, 1.7))
         return torch.lerp(host, swollen, gaussian_smooth(mask, 1.5)).clamp(0, 1), mask
     if sequence == "FLAIR":  # a rim of gliosis

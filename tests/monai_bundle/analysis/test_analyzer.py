@@ -7,6 +7,7 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from monai_bundle.scripts.analysis.regions import blend_slices
 from monai_bundle.scripts.evaluation.perturbations import PERTURBATIONS, mirror
 from monai_bundle.scripts.labels import TUMOR_MAP, Classes
 from monai_bundle.scripts.pipeline.series import assess_volume
@@ -210,10 +211,19 @@ def test_nan_from_the_model_is_not_analyzed(analyzer, monkeypatch):
     assert (result.verdict, result.score, result.out_of_scope) == ("not_analyzed", None, False)
 
 
-def test_a_veto_gives_indeterminate_and_never_a_negative(analyzer, monkeypatch):
+@pytest.mark.parametrize(("sure_threshold", "expected"), [(1.0, "indeterminate"), (0.85, "tumor_suspected")])
+def test_a_veto_never_gives_a_negative_and_yields_to_a_sure_detection(analyzer, monkeypatch, sure_threshold, expected):
     monkeypatch.setattr(analyzer.networks, "classifier", lambda crops: [torch.tensor([[0.0, 0, 0, 20]] * len(crops))])
-    monkeypatch.setattr(analyzer, "calibration", replace(analyzer.calibration, small_lesion_logit=None))
-    assert verdict(analyzer, tumor_volume()).verdict == "indeterminate"
+    calibration = replace(analyzer.calibration, sure_threshold=sure_threshold, small_lesion_logit=None)
+    monkeypatch.setattr(analyzer, "calibration", calibration)
+    assert verdict(analyzer, tumor_volume()).verdict == expected
+
+
+def test_a_lesion_on_the_last_slice_scores_no_higher_than_one_within_the_stack():
+    logits = np.full((9, 1, 2), -8, np.float32)
+    logits[0, 0, 0] = logits[4, 0, 1] = 1
+    at_the_end, within = blend_slices(logits, np.arange(9) * 5.0).max((0, 1))
+    assert at_the_end == pytest.approx(within)
 
 
 def test_a_veto_dismisses_only_a_doubtful_area(analyzer, monkeypatch):

@@ -24,12 +24,12 @@ def test_a_pasted_mass_has_the_place_size_and_signal_asked_for(diameter, row, co
     assert layers[0, round(row), round(column)] == pytest.approx(0.4 * contrast, abs=0.02)
 
 
-@pytest.mark.parametrize(("sequence", "is_brighter"), [("T1", False), ("T2", True)])
-def test_a_pasted_infarct_keeps_its_territory_and_takes_the_sequences_signal(sequence, is_brighter):
-    torch.manual_seed(0)
-    image, mask = pasting.paste_infarct(BRAIN, CEREBRUM, sequence, BRAIN + 0.3 * DISC, DISC, CEREBRUM)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pasted_infarct_keeps_its_territory_and_is_bright_on_t2(seed):
+    torch.manual_seed(seed)
+    image, mask = pasting.paste_infarct(BRAIN, CEREBRUM, "T2", BRAIN + 0.3 * DISC, DISC, CEREBRUM)
     assert (mask - DISC).abs().max() < 0.01
-    assert (image[mask > 0.5].mean() > 0.5) if is_brighter else (image[mask > 0.5].mean() < 0.3)
+    assert image[mask > 0.5].mean() > 0.5
 
 
 def test_finding_one_small_lesion_does_not_excuse_missing_another():
