@@ -1,6 +1,6 @@
 """From a volume to its assessment, with the networks."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 
 from scipy.special import logit
@@ -32,6 +32,7 @@ class Detection:
     kind: Kind | None
     """None if it is dismissed."""
     classification: Classification | None = None
+    is_small_enhancing: bool = False
 
 
 class Analyzer:
@@ -84,11 +85,16 @@ class Analyzer:
         logits = self.networks.detect_small(output)
         for region in find_small_lesions(logits, output, alignment):
             score = self.calibration.small_lesion_score(region.peak)
-            if score >= self.calibration.doubtful_threshold and not any(
-                one.kind == "suspected" and one.region.touches(region) for one in found
-            ):
+            if score < self.calibration.doubtful_threshold:
+                continue
+            same = next(
+                (i for i, one in enumerate(found) if one.kind == "suspected" and one.region.touches(region)), None
+            )
+            if same is None:
                 kind: Kind = "suspected" if score >= self.calibration.suspected_threshold else "doubtful"
-                found.append(Detection(region, logits, score, kind))
+                found.append(Detection(region, logits, score, kind, is_small_enhancing=True))
+            elif not _is_large(found[same].region, output):
+                found[same] = replace(found[same], is_small_enhancing=True)
         return found
 
     def _judge(self, output: DetectorOutput, region: Region) -> Detection:
@@ -130,6 +136,8 @@ class Analyzer:
         for one in found:
             if one.kind is None or not (lesion := outlines.trace(one.region, one.logits, output.view, output.head)):
                 continue
+            if one.is_small_enhancing:
+                lesion = outlines.fit_to_enhancement(lesion, volume)
             points_mm = outlines.region_points(one.region, output.view)
             side, place_mm = (midline().side(points_mm), midline().place(points_mm)) if has_sides else (None, None)
             tumor_type = self.reported_type(one.classification, sequence)
@@ -141,9 +149,10 @@ class Analyzer:
         least_logit = logit(self.calibration.abnormal_threshold)
         if output.abnormal_logits.max() < least_logit:
             return []
-        cell_mm2 = (CELL_PIXELS * output.view.pixel_mm) ** 2
-        return [
-            region
-            for region in find_regions(output.abnormal_logits)
-            if region.peak >= least_logit and region.cells.sum((1, 2)).max() * cell_mm2 >= LARGE_LESION_MM2
-        ]
+        regions = find_regions(output.abnormal_logits)
+        return [region for region in regions if region.peak >= least_logit and _is_large(region, output)]
+
+
+def _is_large(region: Region, output: DetectorOutput) -> bool:
+    cell_mm2 = (CELL_PIXELS * output.view.pixel_mm) ** 2
+    return bool(region.cells.sum((1, 2)).max() * cell_mm2 >= LARGE_LESION_MM2)

@@ -48,7 +48,7 @@ class Search:
 
 
 NEAR = Search((-2, -6, -88, -22, -2, -5, 0.86, 0.86, 0.84), (2, 8, -58, 22, 2, 5, 0.95, 0.95, 0.95), poses=128)
-WIDE = Search((-5, -12, -100, -35, -10, -20, 0.8, 0.8, 0.75), (5, 14, -45, 35, 10, 20, 1.02, 1.02, 1.05), poses=2048)
+WIDE = Search((-6, -16, -98, -32, -8, -16, 0.8, 0.8, 0.76), (6, 20, -48, 32, 8, 16, 1.14, 1.12, 1.08), poses=4096)
 SLAB = Search((-3, -12, -60, -30, -5, -10, 0.85, 0.85, 0.85), (3, 16, 45, 30, 5, 10, 0.96, 0.96, 0.96), poses=1024)
 """For a series that ends below the top of the head."""
 HALF = Search((-40, -8, -90, -22, -4, -8, 0.86, 0.86, 0.84), (40, 10, -56, 22, 4, 8, 0.95, 0.95, 0.95), poses=1024)
@@ -137,7 +137,7 @@ def _starts(head: Head, image: Sampler, points: Points) -> Iterator[Alignment]:
     turned = [turn for turn in Rotation.create_group("O").as_matrix() if turn.trace() < 2.5]
     for search, turns, refined in (
         (NEAR, upright, 2),
-        (WIDE, upright, 6),
+        (WIDE, upright, 8),
         (NEAR, tilted, 4),
         (SLAB, upright, 4),
         (HALF, upright, 3),

@@ -23,6 +23,7 @@ from ..datasets.entry import Entry
 from ..errors import InputError
 from ..labels import NO_TUMOR
 from ..networks.small_lesions import UNTRAINED_LOGIT
+from ..volumes.volume import Floats
 from .measure import Measures, measure, truth_cells
 from .placement import DIAMETERS_MM, Placement, measure_placements
 
@@ -73,8 +74,9 @@ def calibrate(measures: Measures, cleared_fraction: float = 0.95, unsuspected_fr
     even_odds = -fit.intercept_.item() / fit.coef_.item()
     slope = min(fit.coef_.item(), logit(TOP_SCORE) / max(evidence.max() - even_odds, 1))
     slope, intercept = round(float(slope), 3), round(float(-slope * even_odds), 3)
-    doubtful, suspected = np.quantile(
-        evidence[~is_tumor], [cleared_fraction, unsuspected_fraction], weights=weights[~is_tumor], method="inverted_cdf"
+    doubtful, suspected = (
+        _threshold(evidence[~is_tumor], weights[~is_tumor], fraction)
+        for fraction in (cleared_fraction, unsuspected_fraction)
     )
     if (gap := evidence[is_tumor].min() - evidence[~is_tumor].max()) > 0:  # few series, or easy ones: use the room
         doubtful, suspected = evidence[~is_tumor].max() + gap * np.array([0.25, 0.5])
@@ -85,6 +87,12 @@ def calibrate(measures: Measures, cleared_fraction: float = 0.95, unsuspected_fr
         expit(slope * np.array([suspected, doubtful]) + intercept).round(4).tolist()
     )
     return Calibration(slope, intercept, suspected_threshold, doubtful_threshold)
+
+
+def _threshold(negatives: Floats, weights: Floats, fraction: float) -> float:
+    """Half way between the negative that completes the fraction and the next higher one."""
+    last_below = np.quantile(negatives, fraction, weights=weights, method="inverted_cdf")
+    return float(last_below + min(negatives[negatives > last_below], default=last_below + 2 * MARGIN)) / 2
 
 
 def calibrate_bundle(

@@ -196,7 +196,7 @@ def test_a_metastasis_of_10_mm_is_a_finding_of_its_own_and_withholds_the_type(an
     result = verdict(analyzer, beside_the_tumor(center_mm, 10))
     assert ([finding.side for finding in result.findings], result.tumor_type) == (["left", "right"], None)
     assert np.linalg.norm(np.subtract(result.findings[1].center_mm, center_mm)) < 7
-    assert 7 < result.findings[1].size_mm < 17
+    assert result.findings[1].size_mm == pytest.approx(10, abs=3)
 
 
 def test_a_marker_on_the_scalp_is_no_finding(analyzer):
