@@ -32,5 +32,5 @@ class SmallLesionNet(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         detail = self.detail((image + 0.1).log() + 0.9)  # so that enhancement looks alike in dark and bright tissue
-        surroundings = functional.interpolate(self.surroundings(detail), scale_factor=2)
+        surroundings = functional.interpolate(self.surroundings(detail), scale_factor=2.0)
         return self.map(self.merge(detail + surroundings))
