@@ -17,8 +17,6 @@ MIN_FIELD_MM, MAX_FIELD_MM = 70.0, 550.0
 MAX_HEAD_MM = 320.0
 CLEAR_CONTRAST = 0.65
 SURELY = 0.85
-LEAST_MATCH = 0.25
-"""With the average head. See the model card for what heads and other objects reach."""
 ALIGNABLE_SLAB_MM = 75.0
 SMALLEST_HEAD_MM = 100.0
 
@@ -76,7 +74,7 @@ def refuse_content(volume: Volume, fractions: Floats, brain_threshold: float) ->
 
 def refuse_anatomy(volume: Volume, head: Head, alignment: Alignment) -> Assessment | None:
     """The assessment of an object that lacks the anatomy of a head, whatever the detector takes it for."""
-    if alignment.match >= LEAST_MATCH or _is_too_little_to_align(volume, head):
+    if alignment.is_reliable or _is_too_little_to_align(volume, head):
         return None
     return Assessment(reason="not a brain: it does not match the anatomy of a head", precludes_negative=True)
 

@@ -120,11 +120,10 @@ class Analyzer:
         self, volume: Volume, output: DetectorOutput, sequence: str, alignment: Alignment
     ) -> tuple[float, tuple[Finding, ...]]:
         """The volume's score, and its findings."""
-        is_aligned = alignment.match >= admission.LEAST_MATCH
-        has_sides = volume.has_orientation and (alignment.is_upright or not is_aligned)
+        has_sides = volume.has_orientation and (alignment.is_upright or not alignment.is_reliable)
         midline = cache(lambda: Midline(output.head))
 
-        found = self.detections(output, sequence, alignment if is_aligned else None)
+        found = self.detections(output, sequence, alignment)
         score = max(one.score for one in found)
         strong = [one.region for one in found if one.kind in ("suspected", "unlike_tumor")]
         for region in self._large_lesions(output):

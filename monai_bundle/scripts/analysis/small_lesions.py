@@ -12,10 +12,10 @@ LEAST_DEPTH_MM = 0.0
 
 
 def find_small_lesions(logits: Floats, output: DetectorOutput, alignment: Alignment | None) -> list[Region]:
-    """The peaks of that network's map, strongest first. With an alignment, only those that lie in the brain."""
+    """The peaks of that network's map, strongest first. With a reliable alignment, only those that lie in the brain."""
     if logits.max() < LEAST_LOGIT:
         return []
     regions = find_regions(logits, seed_logit=LEAST_LOGIT)
-    if alignment is None:
+    if alignment is None or not alignment.is_reliable:
         return regions
     return [one for one in regions if alignment.depth_mm(region_points(one, output.view)).mean() > LEAST_DEPTH_MM]

@@ -20,6 +20,8 @@ from ..transforms.framing import COARSE_MM, Head, Z
 from ..volumes.volume import Floats
 from .template import Points, blur, local_contrast, read_template
 
+LEAST_MATCH = 0.25
+"""Below this, a pose may be chance. See the model card for what heads and other objects reach."""
 GOOD_MATCH = 0.42
 """A match from which no other pose is tried."""
 SEARCH_POINTS = 400
@@ -76,6 +78,11 @@ class Alignment:
         template_mm = (points_mm - self.center_mm) @ np.linalg.inv(self.matrix).T
         voxels = (template_mm - template.origin_mm) / COARSE_MM
         return ndimage.map_coordinates(template.depth_mm, voxels.T, order=1, mode="nearest")
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether a head was found, so that the pose means something."""
+        return self.match >= LEAST_MATCH
 
     @property
     def is_upright(self) -> bool:

@@ -13,7 +13,6 @@ from scipy import ndimage
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from ..analysis.admission import LEAST_MATCH
 from ..analysis.analyzer import Analyzer
 from ..analysis.calibration import Calibration
 from ..analysis.networks import Networks
@@ -123,10 +122,9 @@ def highest_false_peak(networks: Networks, entry: Entry) -> float:
     """Of the map of small lesions, within the brain and away from the entry's own tumor."""
     volume, mask = entry.read()
     output = networks.detect(volume)
-    alignment = align(output.head)
     near_tumor = ndimage.maximum_filter(truth_cells(output, mask), NEAR_TUMOR_CELLS)
     logits = np.where(near_tumor, UNTRAINED_LOGIT, networks.detect_small(output))
-    regions = find_small_lesions(logits, output, alignment if alignment.match >= LEAST_MATCH else None)
+    regions = find_small_lesions(logits, output, align(output.head))
     return max((region.peak for region in regions), default=LEAST_LOGIT)
 
 
